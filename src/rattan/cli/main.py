@@ -1,0 +1,62 @@
+"""The `rattan` command: finds the subcommand, and turns a user's mistake into one line."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from rattan.cli.parser import Parser
+from rattan.errors import RattanError
+
+_COMMANDS = {
+    "demo": "train a small translator on a synthetic phrasebook; needs no download",
+    "train": "train a translator on a parallel corpus, or resume training it",
+    "translate": "translate a file or standard input",
+    "score": "score translations with BLEU and chrF",
+    "info": "show a model's settings and size",
+}
+# What a shell reports for a process that these signals ended.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except RattanError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    parser = Parser(
+        prog="rattan",
+        description="Turn a parallel corpus into a translator.",
+        epilog="commands:\n" + "\n".join(f"  {name:11}{what}" for name, what in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="see below")
+    name = parser.parse_args(arguments[:1] or ["--help"]).command
+    # Only the chosen command is imported, so that none waits for another's libraries.
+    command = import_module(f"rattan.cli.{name}")
+    parser = Parser(prog=f"rattan {name}", description=_COMMANDS[name])
+    command.declare(parser)
+    command.run(parser.read(arguments[1:]))
+
+
+def _fail(message: str) -> int:
+    print(f"rattan: error: {' '.join(message.splitlines())}", file=sys.stderr)
+    return 1

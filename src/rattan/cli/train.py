@@ -1,0 +1,33 @@
+"""`rattan train`"""
+
+import argparse
+import shlex
+import sys
+from typing import Any
+
+import rattan
+from rattan.cli.flags import add_settings
+from rattan.settings.resolve import preset_names
+from rattan.settings.schema import GROUPS
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --train SRC TGT --out DIR [--preset NAME] [--SETTING VALUE]..."
+    files: dict[str, Any] = {"nargs": 2, "metavar": ("SRC", "TGT")}
+    parser.add_argument("--train", required=True, help="a sentence a line, aligned", **files)
+    parser.add_argument("--dev", help="picks the best weights; held out if not given", **files)
+    parser.add_argument("--test", help="translated and scored at the end", **files)
+    parser.add_argument("--out", required=True, metavar="DIR", help="the model folder")
+    parser.add_argument("--preset", metavar="NAME", help=", ".join(preset_names()))
+    parser.add_argument("--config", metavar="FILE.toml", help="settings, over the preset's")
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    for group in GROUPS:
+        add_settings(parser, group)
+
+
+def run(options: dict[str, Any]) -> None:
+    score = rattan.train(**options).test_score
+    if score:
+        print(f"Test {score.label} {score.bleu:.2f}, chrF {score.chrf:.2f} ({score.signature})")
+    if not options["quiet"]:
+        print(f"To translate: rattan translate {shlex.quote(options['out'])} FILE", file=sys.stderr)

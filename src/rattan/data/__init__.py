@@ -1,0 +1,1 @@
+"""The encoded corpus, and batches drawn from it."""

@@ -1,0 +1,112 @@
+"""Grouping sentences of like length, and padding them into tensors."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rattan.data.encoded import EncodedCorpus, Integers, Sentences
+from rattan.text.vocabulary import START
+
+
+class Source(NamedTuple):
+    ids: Tensor
+    """(source_len, batch)"""
+    is_real: Tensor
+    """(source_len, batch), False at padding"""
+
+
+class Batch(NamedTuple):
+    source: Source
+    target: Tensor
+    """(1 + target_len, batch): the start mark, the sentence and the end mark"""
+    is_label: Tensor
+    """(target_len, batch), False after the end mark"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """Batches are padded to multiples of these, so that a few shapes cover a corpus."""
+
+    source: int = 1
+    target: int = 1
+    rows: int = 1
+
+
+TIGHT = Grid()
+
+
+def pad_source(sentences: Sentences, indices: Integers, grid: Grid = TIGHT) -> Source:
+    length = _round_up(sentences.lengths[indices].max(), grid.source)
+    ids, lengths = sentences.padded(indices, length, _round_up(len(indices), grid.rows))
+    return Source(torch.from_numpy(ids), torch.from_numpy(np.arange(length)[:, None] < lengths))
+
+
+def pad_batch(corpus: EncodedCorpus, indices: Integers, grid: Grid = TIGHT) -> Batch:
+    length = _round_up(corpus.target.lengths[indices].max() + 1, grid.target)
+    labels, lengths = corpus.target.padded(indices, length, _round_up(len(indices), grid.rows))
+    target = np.concatenate([np.full_like(labels[:1], START), labels])
+    is_label = np.arange(length)[:, None] <= lengths
+    is_label[:, len(indices) :] = False
+    source = pad_source(corpus.source, indices, grid)
+    return Batch(source, torch.from_numpy(target), torch.from_numpy(is_label))
+
+
+def cut_into_batches(
+    order: Integers, lengths: Integers, *, most_rows: int | None, most_tokens: int | None
+) -> list[Integers]:
+    """Cut `order` into runs within both limits. Padding counts, and a run is never empty."""
+    batches = []
+    start = 0
+    while start < len(order):
+        rows = most_rows or len(order)
+        if most_tokens:
+            rows = min(rows, most_tokens // max(1, lengths[order[start]]) + 1)
+            widths = np.maximum.accumulate(lengths[order[start : start + rows]])
+            rows = max(1, int((widths * np.arange(1, len(widths) + 1) <= most_tokens).sum()))
+        batches.append(order[start : start + rows])
+        start += rows
+    return batches
+
+
+class BatchOrder:
+    """The sentences of each training step, as a function of the seed and the step alone."""
+
+    def __init__(
+        self, corpus: EncodedCorpus, *, seed: int, batch_size: int, batch_tokens: int | None
+    ) -> None:
+        self._corpus = corpus
+        self._seed = seed
+        self._most_rows = None if batch_tokens else batch_size
+        self._most_tokens = batch_tokens
+        self._epoch = 0
+        self._batches = self._draw(self._epoch)
+        # The same in every epoch, since shuffling only swaps pairs of equal lengths.
+        self.steps_per_epoch = len(self._batches)
+
+    def __getitem__(self, step: int) -> Integers:
+        epoch, place = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._batches = epoch, self._draw(epoch)
+        return self._batches[place]
+
+    def _draw(self, epoch: int) -> list[Integers]:
+        random = np.random.default_rng([self._seed, epoch])
+        source, target = self._corpus.source.lengths, self._corpus.target.lengths + 1
+        # Source lengths run up, then down, so that a batch which spans two target lengths
+        # does not mix the longest sources with the shortest.
+        snaking_source = np.where(target % 2, source, -source)
+        order = np.lexsort((random.permutation(len(source)), snaking_source, target))
+        batches = cut_into_batches(
+            order,
+            np.maximum(source, target),
+            most_rows=self._most_rows,
+            most_tokens=self._most_tokens,
+        )
+        return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return int(-(-number // multiple) * multiple)

@@ -1,0 +1,1 @@
+"""A synthetic corpus, and a first model trained on it."""

@@ -1,0 +1,1 @@
+"""Encoders: from embedded source tokens to annotations."""

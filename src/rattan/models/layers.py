@@ -1,0 +1,110 @@
+"""A cell with its dropout and residual connection, and stacks of those."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rattan.models.cells import Cell, CellState, build_cell
+from rattan.runtime.dropout import Dropout
+from rattan.runtime.scan import scan
+from rattan.settings.schema import ModelSettings
+
+
+class Layer(nn.Module):
+    def __init__(self, cell: Cell, dropout: float, *, residual: bool = False) -> None:
+        super().__init__()
+        self.cell = cell
+        self.dropout = Dropout(dropout)
+        self.residual = residual
+
+    def forward(
+        self,
+        inputs: Tensor,
+        *beside: Tensor,
+        state: CellState | None = None,
+        is_real: Tensor | None = None,
+        reverse: bool = False,
+    ) -> tuple[Tensor, CellState]:
+        """Run over a sequence whose inputs are all known.
+
+        inputs, beside: (time, batch, ...), joined; a residual layer adds only `inputs`
+        is_real: (time, batch); at padding the state stands still
+        Returns the outputs (time, batch, width) and the last state.
+        """
+        drives = self.drives(inputs, *beside)
+        state = state or self.cell.zero_state(drives[0])
+        is_real = None if is_real is None else is_real[..., None].to(state[0].dtype)
+        state, outputs = scan(_step, self.cell, state, (drives, is_real), reverse=reverse)
+        return (outputs + inputs if self.residual else outputs), state
+
+    def drives(self, *early: Tensor) -> Tensor:
+        """Drop out and project the early inputs (time, batch, ...)."""
+        kept = [self.dropout.apply(part, self.draw_mask(part, part.shape[-1])) for part in early]
+        return self.cell.project(*kept)
+
+    def draw_mask(self, like: Tensor, width: int) -> Tensor | None:
+        """A dropout mask (time, batch, width) for the steps of `like`, or None if none is due."""
+        if not (self.training and self.dropout.rate):
+            return None
+        return self.dropout.draw((*like.shape[:2], width), like.device)
+
+    def step(
+        self, drive: Tensor | None, late: Tensor, keep: Tensor | None, state: CellState
+    ) -> tuple[Tensor, CellState]:
+        """One step inside another module's scan, on a late input (batch, late_width)."""
+        state = self.cell(drive, [self.dropout.apply(late, keep)], state)
+        return (state[0] + late if self.residual else state[0]), state
+
+
+class Stack(nn.Module):
+    """Layers run one after another, each over the whole sequence."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+
+    def __iter__(self) -> Iterator[Layer]:
+        return (layer for layer in self.layers if isinstance(layer, Layer))
+
+    def forward(
+        self,
+        inputs: Tensor,
+        *beside: Tensor,
+        states: Sequence[CellState] | None = None,
+        is_real: Tensor | None = None,
+        reverse: bool = False,
+    ) -> tuple[Tensor, tuple[CellState, ...]]:
+        """As `Layer.forward`, with a state for each layer. Every layer reads `beside`."""
+        last_states = []
+        for index, layer in enumerate(self):
+            start = None if states is None else states[index]
+            inputs, state = layer(inputs, *beside, state=start, is_real=is_real, reverse=reverse)
+            last_states.append(state)
+        return inputs, tuple(last_states)
+
+
+def build_stack(
+    input_widths: Sequence[int], settings: ModelSettings, *, first_residual: int = 1
+) -> Stack:
+    """A layer for each input width. With `settings.residual`, all from `first_residual` add."""
+    return Stack(
+        [
+            Layer(
+                build_cell(width, 0, settings),
+                settings.dropout,
+                residual=settings.residual and index >= first_residual,
+            )
+            for index, width in enumerate(input_widths)
+        ]
+    )
+
+
+def _step(
+    cell: Cell, state: CellState, drive: Tensor, is_real: Tensor | None
+) -> tuple[CellState, Tensor]:
+    stepped: CellState = cell(drive, (), state)
+    if is_real is None:
+        return stepped, stepped[0]
+    held = tuple(torch.lerp(old, new, is_real) for old, new in zip(state, stepped, strict=True))
+    return held, stepped[0]

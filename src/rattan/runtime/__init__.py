@@ -1,0 +1,1 @@
+"""What makes every model fast: devices, products, the scan, compilation and CUDA graphs."""

@@ -1,0 +1,133 @@
+"""The linear maps through which models multiply.
+
+A model only calls them. The runtime decides how: in which number format, with packed or
+quantised weights, and, inside a scan, with the weight's gradient put off to one large product.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import Function
+
+from rattan.runtime.products import Packed, PerSentence, Quantised, matmul
+
+_TYPICAL_SEARCH_ROWS = 128
+
+
+class Product(Protocol):
+    def multiply(self, inputs: Tensor) -> Tensor: ...
+
+
+class Linear(nn.Module):
+    """W [parts] + b, for inputs that are known for the whole sequence at once."""
+
+    def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(outputs, inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
+        self.dtype = torch.float32
+        self.product: Product | None = None
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        """Join the parts (..., width) and map them to (..., outputs), in `self.dtype`."""
+        cast = [part.to(self.dtype) for part in parts]
+        inputs = cast[0] if len(cast) == 1 else torch.cat(cast, dim=-1)
+        if inputs.dim() == 2:
+            return self._multiply(inputs)
+        return self._multiply(inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+
+    def _multiply(self, inputs: Tensor) -> Tensor:
+        if self.product is not None:
+            return self.product.multiply(inputs)
+        product: Tensor = _WholeProduct.apply(inputs, self.weight.to(self.dtype))
+        return product if self.bias is None else product.add_(self.bias.to(self.dtype))
+
+
+class StepLinear(Linear):
+    """A map that is called inside a scan, at most once a step."""
+
+
+class SentenceMatrices:
+    """A matrix for each sentence, a row for each source position: attention's keys or values."""
+
+    def __init__(self, rows: Tensor, *, transposed: bool) -> None:
+        """Multiply by `rows` (batch, source_len, width) or, if `transposed`, by its transpose."""
+        # On a CPU these thin products are three times as fast in float32 as in bfloat16.
+        is_half = rows.dtype in (torch.bfloat16, torch.float16)
+        self.rows = (rows.float() if rows.is_cpu and is_half else rows).contiguous()
+        self.transposed = transposed
+        self.product: Product | None = None
+
+    @property
+    def weight(self) -> Tensor:
+        """(batch, outputs, inputs)"""
+        return self.rows.mT if self.transposed else self.rows
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """(rows, inputs) to (rows, outputs), where each sentence owns as many adjacent rows."""
+        product = PerSentence(self.weight) if self.product is None else self.product
+        return product.multiply(inputs.to(self.rows.dtype))
+
+    def select(self, sentences: Tensor) -> "SentenceMatrices":
+        return SentenceMatrices(self.rows[sentences], transposed=self.transposed)
+
+
+class Embedding(nn.Module):
+    def __init__(self, entries: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(entries, width))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """(...) to (..., width)."""
+        # Added to the trainer's gradient buffer, a sparse gradient touches only the rows in use.
+        # Its size depends on the data, which a CUDA graph does not allow.
+        is_sparse = self.weight.is_cpu and self.weight.grad is not None
+        return nn.functional.embedding(ids, self.weight, sparse=is_sparse)
+
+
+def set_precision(model: nn.Module, dtype: torch.dtype) -> None:
+    """Choose the number format of the model's products. Its weights keep theirs."""
+    for linear in _linear_maps(model):
+        linear.dtype = torch.float32 if dtype == torch.int8 else dtype
+
+
+def freeze(model: nn.Module, dtype: torch.dtype) -> None:
+    """Prepare the weights as they are now for inference."""
+    model.eval()
+    set_precision(model, dtype)
+    for linear in _linear_maps(model):
+        if dtype == torch.int8:
+            linear.product = Quantised(linear.weight, linear.bias)
+        else:
+            linear.product = Packed.of(linear.weight, linear.bias, dtype, _TYPICAL_SEARCH_ROWS)
+
+
+@contextmanager
+def frozen(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """Freeze a model in training for the length of a block."""
+    freeze(model, dtype)
+    try:
+        yield
+    finally:
+        model.train()
+        for linear in _linear_maps(model):
+            linear.product = None
+
+
+def _linear_maps(model: nn.Module) -> list[Linear]:
+    return [module for module in model.modules() if isinstance(module, Linear)]
+
+
+class _WholeProduct(Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return matmul(inputs, weight.T)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, weight = ctx.saved_tensors
+        return matmul(gradients[0], weight), matmul(gradients[0].T, inputs)

@@ -1,0 +1,108 @@
+"""Matrix products, by the fastest kernel for each device and number format.
+
+Nothing here is differentiable: `linear` and `scan` supply the gradients.
+"""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from rattan.runtime.machine import precise
+
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
+    torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+)
+_INT8_LIMIT = 127
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return product
+
+
+# The compiler refuses oneDNN's own operator when a packed weight is an argument, not a constant.
+# It leaves alone an operator that it does not know.
+torch.library.define("rattan::packed_linear", "(Tensor x, Tensor weight, Tensor? bias) -> Tensor")
+torch.library.impl("rattan::packed_linear", "CompositeExplicitAutograd", _onednn_linear)
+torch.library.impl(
+    "rattan::packed_linear", "Meta", lambda x, weight, _: x.new_empty(x.shape[0], weight.shape[0])
+)
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """(rows, inner) by (inner, columns), for operands that are used once."""
+    # torch.mm sends float32 to MKL, which runs at half of oneDNN's rate on AMD processors.
+    if left.dtype == torch.float32 and _suits_onednn(left):
+        return _onednn_linear(left.contiguous(), right.T, None)
+    return left @ right
+
+
+class Packed(NamedTuple):
+    """A matrix laid out once for many products."""
+
+    weight: Tensor
+    """(outputs, inputs)"""
+    bias: Tensor | None
+    is_blocked: bool
+
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, rows: int) -> Self:
+        """Prepare for inputs of about `rows` rows."""
+        weight = weight.detach().to(dtype)
+        is_blocked = _suits_onednn(weight)
+        if is_blocked:
+            weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
+        return cls(weight, None if bias is None else bias.detach().to(dtype), is_blocked)
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        """(rows, inputs) to (rows, outputs)."""
+        if self.is_blocked:
+            product: Tensor = torch.ops.rattan.packed_linear.default(inputs, self.weight, self.bias)
+            return product
+        return torch.nn.functional.linear(inputs, self.weight, self.bias)
+
+
+class Quantised:
+    """A matrix in int8. Each row has its own scale, so batch mates never affect a result."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight, self._scales = _quantise(weight.detach())
+        self._bias = None if bias is None else bias.detach()
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        """(rows, inputs) to (rows, outputs), both float32."""
+        whole_numbers, scales = _quantise(inputs)
+        product = torch._int_mm(whole_numbers, self._weight.T).float()
+        product.mul_(scales).mul_(self._scales.T)
+        return product if self._bias is None else product.add_(self._bias)
+
+
+class PerSentence(NamedTuple):
+    """A matrix for each sentence. A sentence may own several adjacent rows, as in a beam."""
+
+    weight: Tensor
+    """(batch, outputs, inputs)"""
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        """(rows, inputs) to (rows, outputs)."""
+        by_sentence = inputs.unflatten(0, (self.weight.shape[0], -1))
+        if torch.compiler.is_compiling():
+            # One row a sentence is too little for a library kernel, and this form fuses.
+            product = (precise(by_sentence[:, :, None]) * precise(self.weight[:, None])).sum(-1)
+            return product.to(inputs.dtype).flatten(0, 1)
+        return torch.bmm(by_sentence, self.weight.mT).flatten(0, 1)
+
+
+def _suits_onednn(tensor: Tensor) -> bool:
+    if not (_HAS_ONEDNN and tensor.is_cpu):
+        return False
+    if tensor.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return tensor.dtype == torch.float32
+
+
+def _quantise(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers (rows, columns) and the scales (rows, 1) that restore them."""
+    scales = matrix.abs().amax(1, keepdim=True).clamp_min(1e-12) / _INT8_LIMIT
+    return (matrix / scales).round().to(torch.int8), scales

@@ -1,0 +1,118 @@
+"""The loop over time, shared by every recurrent part of every model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from rattan.runtime import compilation
+from rattan.runtime.linear import SentenceMatrices, StepLinear
+from rattan.runtime.nested import leaves, map_tensors
+from rattan.runtime.tape import Tape
+
+State = TypeVar("State")
+Outputs = TypeVar("Outputs")
+
+
+def scan(
+    step: Callable[..., tuple[State, Outputs]],
+    module: nn.Module,
+    state: State,
+    inputs: tuple[Any, ...],
+    constants: tuple[Any, ...] = (),
+    *,
+    reverse: bool = False,
+) -> tuple[State, Outputs]:
+    """Call `state, outputs = step(module, state, *inputs_at_t, *constants)` for each t.
+
+    state: tensors (batch, ...), nested in tuples
+    inputs: tensors (time, batch, ...), nested in tuples; None stays None
+    constants: what every step reads: tensors (batch, source_len, ...) and SentenceMatrices
+    Returns the last state, and the outputs stacked to (time, batch, ...).
+
+    In training, the gradients of the module's StepLinear maps and of the SentenceMatrices are
+    deferred, and `step` may be compiled, so it must be a pure function of its arguments.
+    """
+    length, batch = next(leaves(inputs)).shape[:2]
+    inputs_by_step = _unstack(inputs, length)
+    direction = slice(None, None, -1 if reverse else 1)
+    outputs = []
+    with stepping(step, module, [batch] * length, constants) as run_step:
+        for step_inputs in inputs_by_step[direction]:
+            state, step_outputs = run_step(state, *step_inputs)
+            outputs.append(step_outputs)
+    return state, map_tensors(_stack, *outputs[direction])
+
+
+@contextmanager
+def stepping(
+    step: Callable[..., Outputs], module: nn.Module, rows: Sequence[int], constants: tuple[Any, ...]
+) -> Iterator[Callable[..., Outputs]]:
+    """Yield `step` on the fast path, to be called once for each entry of `rows`, on that many."""
+    if not torch.is_grad_enabled():
+        yield lambda *arguments: step(module, *arguments, *constants)
+        return
+
+    maps = [
+        part
+        for part in (*module.modules(), *leaves(constants))
+        if isinstance(part, StepLinear | SentenceMatrices)
+    ]
+    tapes = [Tape(linear, rows) for linear in maps]
+    compiled = compilation.compiled(step) if compilation.is_on() else None
+    is_first = True
+
+    def run_step(*arguments: Any) -> Outputs:
+        nonlocal is_first
+        if compiled and is_first:
+            arguments = (map_tensors(_like_later_states, arguments[0]), *arguments[1:])
+            _mark_varying_sizes(arguments, constants, tapes)
+        is_first = False
+        result = (compiled or step)(module, *arguments, *constants)
+        for tape in tapes:
+            tape.end_step()
+        return result
+
+    for linear, tape in zip(maps, tapes, strict=True):
+        linear.product = tape
+    try:
+        yield run_step
+    finally:
+        for linear in maps:
+            linear.product = None
+
+
+def _like_later_states(state: Tensor) -> Tensor:
+    """Give a start state the traits of a computed one, or the first step would compile apart."""
+    return state.clone() if state.requires_grad else state.clone().requires_grad_()
+
+
+def _mark_varying_sizes(arguments: Any, constants: Any, tapes: Sequence[Tape]) -> None:
+    """Compile for any batch size and source length at once, rather than again at each surprise."""
+    for tensor in (*leaves(arguments), *(tape.slot for tape in tapes)):
+        compilation.mark_varying(tensor, 0)
+    for constant in leaves(constants):
+        if isinstance(constant, Tensor) and constant.dim() > 1:
+            compilation.mark_varying(constant, 0, 1)
+        elif isinstance(constant, SentenceMatrices) and isinstance(constant.product, Tape):
+            tape, positions = constant.product, 2 if constant.transposed else 1
+            compilation.mark_varying(constant.rows, 0, 1)
+            compilation.mark_varying(next(leaves(tape.forward)), 0, positions)
+            compilation.mark_varying(next(leaves(tape.backward)), 0, 3 - positions)
+            if not constant.transposed:
+                compilation.mark_varying(tape.slot, 1)
+
+
+def _unstack(nested: Any, length: int) -> Sequence[Any]:
+    if isinstance(nested, Tensor):
+        return nested.unbind()
+    if nested:
+        return list(zip(*(_unstack(part, length) for part in nested), strict=True))
+    return [nested] * length
+
+
+def _stack(*steps: Tensor) -> Tensor:
+    # Search runs one step at a time, and a view spares it the copy.
+    return steps[0][None] if len(steps) == 1 else torch.stack(steps)

@@ -1,0 +1,107 @@
+"""Deferred weight gradients: one large product a batch in place of a small one each step.
+
+Inside a scan a map multiplies by a detached weight and notes its input. Each step is also handed
+a slot, a stand-in of the output's shape that takes no memory, to which the backward pass sends
+the output's gradient. The slots all descend from the weight, so autograd gathers those gradients
+in one place, where they meet the noted inputs. The backward pass has no side effects, which is
+what lets a whole step compile.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from rattan.runtime.linear import Product, SentenceMatrices, StepLinear
+from rattan.runtime.products import Packed, PerSentence, matmul
+
+WeightGradient = Callable[[Tensor, Tensor], Tensor]
+
+
+class Tape:
+    """Stands in for one map's product during one scan."""
+
+    def __init__(self, linear: StepLinear | SentenceMatrices, rows: Sequence[int]) -> None:
+        """`rows` is the number of rows that each step will multiply."""
+        self.forward: Product
+        self.backward: Product
+        if isinstance(linear, StepLinear):
+            weight, bias = linear.weight.to(linear.dtype), linear.bias
+            self.forward = Packed.of(weight, bias, linear.dtype, max(rows))
+            self.backward = Packed.of(weight.T, None, linear.dtype, max(rows))
+            weight_gradient: WeightGradient = _shared_gradient
+        else:
+            weight, bias = linear.weight, None
+            self.forward = PerSentence(weight.detach())
+            self.backward = PerSentence(weight.detach().mT)
+            weight_gradient = partial(_gradient_by_sentence, len(weight), linear.transposed)
+        self._inputs: list[Tensor] = []
+        slots = _Gather.apply(weight, bias, sum(rows), self._inputs, weight_gradient)
+        self._slots = iter(slots.split(list(rows)))
+        self.slot: Tensor = next(self._slots)
+        self.noted: Tensor | None = None
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        if self.noted is not None:
+            raise RuntimeError("a StepLinear may be called only once a step")
+        self.noted = inputs.detach()
+        product: Tensor = _StepProduct.apply(inputs, self.slot, self.forward, self.backward)
+        return product
+
+    def end_step(self) -> None:
+        if self.noted is not None:
+            self._inputs.append(self.noted)
+        self.slot, self.noted = next(self._slots, self.slot), None
+
+
+class _StepProduct(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, inputs: Tensor, slot: Tensor, forward: Product, backward: Product
+    ) -> Tensor:
+        ctx.transposed = backward
+        return forward.multiply(inputs)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        return ctx.transposed.multiply(gradients[0]), gradients[0], None, None
+
+
+class _Gather(Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        weight: Tensor,
+        bias: Tensor | None,
+        rows: int,
+        inputs: list[Tensor],
+        weight_gradient: WeightGradient,
+    ) -> Tensor:
+        ctx.inputs, ctx.weight_gradient, ctx.has_bias = inputs, weight_gradient, bias is not None
+        return weight.new_empty(()).expand(rows, weight.shape[-2])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        inputs = torch.cat(ctx.inputs)
+        ctx.inputs.clear()
+        bias_gradient = gradients[0].sum(0) if ctx.has_bias else None
+        return ctx.weight_gradient(gradients[0], inputs), bias_gradient, None, None, None
+
+
+def _shared_gradient(gradients: Tensor, inputs: Tensor) -> Tensor:
+    """(rows, outputs) and (rows, inputs) to (outputs, inputs)."""
+    return matmul(gradients.T, inputs)
+
+
+def _gradient_by_sentence(
+    batch: int, transposed: bool, gradients: Tensor, inputs: Tensor
+) -> Tensor:
+    """(steps * batch, outputs) and (steps * batch, inputs) to (batch, outputs, inputs)."""
+    gradients, inputs = (
+        part.unflatten(0, (-1, batch)).transpose(0, 1) for part in (gradients, inputs)
+    )
+    # Either way the result lies in memory as the matrices do, which saves a copy.
+    return torch.bmm(inputs.mT, gradients).mT if transposed else torch.bmm(gradients.mT, inputs)

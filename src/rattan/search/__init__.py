@@ -1,0 +1,1 @@
+"""Finding translations: greedy search, sampling, beam search and the translator."""

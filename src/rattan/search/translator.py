@@ -1,0 +1,176 @@
+"""Text in, text out: the object that `rattan.load` and `rattan.train` return."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rattan.data.batches import cut_into_batches, pad_source
+from rattan.data.encoded import Integers, Sentences
+from rattan.errors import RattanError
+from rattan.files import StrPath
+from rattan.models.folder import ModelFolder, reading
+from rattan.models.network import Network
+from rattan.models.tensor_files import read_tensors
+from rattan.runtime.linear import freeze
+from rattan.runtime.machine import Machine
+from rattan.search.beam import Penalties, beam_search
+from rattan.search.decoding import Decoding, Hypothesis
+from rattan.search.single import greedy_search, sample
+from rattan.settings.resolve import validate, with_search
+from rattan.settings.schema import MachineSettings, Settings
+from rattan.text.lines import normalise
+from rattan.text.tokeniser import Tokeniser
+
+LINES_AT_ONCE = 4000
+"""Lines are read this many at a time, and sorted by length within each lot."""
+
+# Hypotheses in a batch: enough to fill the device, and few enough for its cache or memory.
+_CPU_ROWS, _GPU_ROWS = 512, 8192
+_TOKENS_PER_ROW = 64
+_MOST_ALTERNATIVES = 1000
+
+
+class Translation(NamedTuple):
+    text: str
+    score: float
+    """The log-probability, with the beam's penalties if there are any."""
+
+
+class Translator:
+    def __init__(
+        self, network: Network, tokenisers: tuple[Tokeniser, Tokeniser], machine: Machine
+    ) -> None:
+        """`network` is frozen, and on the machine's device."""
+        self.network = network
+        self.source_tokeniser, self.target_tokeniser = tokenisers
+        self.machine = machine
+
+    @property
+    def settings(self) -> Settings:
+        return self.network.settings
+
+    def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
+        """One translation for each line, in order. The options are those of `stream`."""
+        return [best.text for best, *_ in self.stream(lines, 1, **options)]
+
+    def alternatives(self, lines: Iterable[str], n: int, **options: Any) -> list[list[Translation]]:
+        """The `n` best translations of each line, or `n` samples, with their scores."""
+        return list(self.stream(lines, n, **options))
+
+    def stream(
+        self,
+        lines: Iterable[str],
+        n: int = 1,
+        *,
+        tokenized: bool = False,
+        batch_size: int | None = None,
+        random_seed: int | None = None,
+        lines_at_once: int = LINES_AT_ONCE,
+        **search: Any,
+    ) -> Iterator[list[Translation]]:
+        """Yield exactly `n` translations for each line, holding only `lines_at_once` in memory.
+
+        tokenized: take each line as it is, and leave the output in the training corpus's style
+        random_seed: makes sampling repeatable
+        search: search settings, such as beam_width, in place of the model's own
+        """
+        if isinstance(lines, str):
+            raise RattanError("give a list of lines, not one string: translate([line])")
+        if batch_size is not None:
+            search["infer_batch_size"] = batch_size
+        settings = with_search(self.settings, search)
+        _check_request(n, random_seed, settings)
+        seeds = np.random.SeedSequence(random_seed)
+        remaining = iter(lines)
+        while lot := [normalise(line) for line in islice(remaining, lines_at_once)]:
+            sources = self.source_tokeniser.encode(lot, tokenized=tokenized)
+            for hypotheses in self._search_all(sources, n, settings, seeds):
+                # A blank line has no hypothesis, and a tiny vocabulary may have too few.
+                hypotheses += [Hypothesis([], 0.0 if not hypotheses else -np.inf)] * n
+                yield [
+                    Translation(self.target_tokeniser.decode(ids, tokenized=tokenized), score)
+                    for ids, score in hypotheses[:n]
+                ]
+
+    def _search_all(
+        self, sources: list[list[int]], n: int, settings: Settings, seeds: np.random.SeedSequence
+    ) -> list[list[Hypothesis]]:
+        copies = n if settings.infer_mode == "sample" else 1
+        sentences = Sentences.of([source for source in sources for _ in range(copies)])
+        own_seeds = seeds.spawn(len(sentences)) if settings.infer_mode == "sample" else []
+        by_length = np.argsort(-sentences.lengths, kind="stable")
+        beam = settings.beam_width if settings.infer_mode == "beam_search" else 1
+        fitting = max(1, (_GPU_ROWS if self.machine.is_cuda else _CPU_ROWS) // beam)
+        most_rows = settings.infer_batch_size or fitting
+        results: list[list[Hypothesis]] = [[] for _ in sources]
+        with self.machine.in_use(), torch.inference_mode():
+            for indices in cut_into_batches(
+                by_length[: np.count_nonzero(sentences.lengths)],
+                sentences.lengths,
+                most_rows=most_rows,
+                most_tokens=max(most_rows, fitting) * _TOKENS_PER_ROW,
+            ):
+                found = self._search(sentences, indices, settings, own_seeds)
+                for index, hypotheses in zip(indices, found, strict=True):
+                    results[index // copies] += hypotheses
+        return results
+
+    def _search(
+        self,
+        sentences: Sentences,
+        indices: Integers,
+        settings: Settings,
+        seeds: list[np.random.SeedSequence],
+    ) -> list[list[Hypothesis]]:
+        decoding = Decoding(self.network, self.machine.receive(pad_source(sentences, indices)))
+        # For each sentence, since a shared limit would let batch mates change a translation.
+        most_tokens = 2 * sentences.lengths[indices] + 10
+        if settings.tgt_max_len_infer:
+            most_tokens[:] = settings.tgt_max_len_infer
+        limits = self.machine.receive(torch.from_numpy(most_tokens))
+
+        if settings.infer_mode == "sample":
+            shape = int(most_tokens.max())
+            draws = [np.random.default_rng(seeds[i]).random(shape, np.float32) for i in indices]
+            uniform = self.machine.receive(torch.from_numpy(np.stack(draws)))
+            return [
+                [one] for one in sample(decoding, limits, settings.sampling_temperature, uniform)
+            ]
+        if settings.infer_mode == "greedy" or settings.beam_width == 1:
+            return [[one] for one in greedy_search(decoding, limits)]
+        penalties = Penalties(
+            length_weight=settings.length_penalty_weight,
+            coverage_weight=settings.coverage_penalty_weight,
+        )
+        return beam_search(decoding, limits, settings.beam_width, penalties)
+
+
+def load(
+    folder: StrPath, *, device: str = "auto", threads: int | None = None, precision: str = "auto"
+) -> Translator:
+    """Open a model folder. It is only read, and may have been trained on any device."""
+    wanted = {"device": str(device), "threads": threads, "precision": precision}
+    machine = Machine.choose(validate(MachineSettings, wanted))
+    model = ModelFolder(Path(folder))
+    record = model.read_record()
+    tokenisers = model.read_tokenisers(record)
+    with machine.in_use():
+        network = Network(record.settings, *(len(side.vocabulary) for side in tokenisers))
+        with reading(model.weights_path):
+            network.set_weights(read_tensors(model.weights_path))
+        freeze(network.to(machine.device), machine.dtype)
+    return Translator(network, tokenisers, machine)
+
+
+def _check_request(n: int, random_seed: int | None, settings: Settings) -> None:
+    if not 1 <= n <= _MOST_ALTERNATIVES:
+        raise RattanError(f"ask for 1 to {_MOST_ALTERNATIVES} translations of a line, not {n}")
+    kept = settings.beam_width if settings.infer_mode == "beam_search" else 1
+    if n > kept and settings.infer_mode != "sample":
+        raise RattanError(f"{n} translations of a line need --beam-width {n} or more")
+    if random_seed is not None and random_seed < 0:
+        raise RattanError(f"random_seed cannot be {random_seed}: it should be 0 or more")

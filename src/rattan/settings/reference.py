@@ -1,0 +1,71 @@
+"""Describing the settings, for --help and for docs/settings.md.
+
+`python -m rattan.settings.reference` prints that page.
+"""
+
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from rattan.settings.resolve import flag, preset_names, resolve_settings
+from rattan.settings.schema import GROUPS, Settings
+
+_INTRODUCTION = """\
+# Settings
+
+This page is generated from `src/rattan/settings/` by `make docs`.
+
+A setting is a flag of `rattan train` (with hyphens or underscores), a key of a `--config` TOML
+file, or a keyword of `rattan.train`. Flags beat the config file, which beats the preset. A config
+file may name its base, as in `preset = "iwslt15"`. A switch alone means true: `--residual`,
+`--residual false`.
+
+The search settings are stored as the model's own, and `rattan translate` can replace them. The
+machine settings apply to every command that runs a model.
+"""
+
+
+def choices_of(field: FieldInfo) -> tuple[str, ...]:
+    if field.annotation is bool:
+        return ("true", "false")
+    return get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+
+
+def describe(field: FieldInfo, *, with_default: bool = True) -> str:
+    has_default = field.default_factory is None and field.default is not None
+    default = f" Default: {_spelt(field.default)}." if with_default and has_default else ""
+    return f"{field.description}{default}"
+
+
+def page() -> str:
+    lines = [_INTRODUCTION]
+    for group in GROUPS:
+        lines += [f"## {group.__doc__}", "", "| Flag | Meaning |", "|---|---|"]
+        for name, field in group.model_fields.items():
+            choices = ", ".join(f"`{choice}`" for choice in choices_of(field))
+            meaning = describe(field).replace("<unk>", "`<unk>`")
+            lines.append(
+                f"| `{flag(name)}` | {meaning}{f' One of {choices}.' if choices else ''} |"
+            )
+        lines.append("")
+    return "\n".join(lines + _preset_table())
+
+
+def _preset_table() -> list[str]:
+    names = preset_names()
+    columns = [resolve_settings(name).model_dump() for name in (None, *names)]
+    lines = ["## Presets", "", "Only the settings that some preset changes are shown.", ""]
+    lines += [f"| Setting | no preset | {' | '.join(names)} |", "|---" * (len(columns) + 1) + "|"]
+    for setting in Settings.model_fields:
+        values = [_spelt(column[setting]) for column in columns]
+        if len(set(values)) > 1:
+            lines.append(f"| `{setting}` | {' | '.join(values)} |")
+    return lines
+
+
+def _spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+if __name__ == "__main__":
+    print(page())

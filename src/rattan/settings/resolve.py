@@ -1,0 +1,100 @@
+"""From a preset, a config file and flags to checked settings."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from rattan.errors import RattanError, suggestion
+from rattan.files import StrPath
+from rattan.settings.schema import Group, SearchSettings, Settings
+
+_PRESET_FOLDER = Path(__file__).parent / "presets"
+
+SomeGroup = TypeVar("SomeGroup", bound=Group)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESET_FOLDER.glob("*.toml"))
+
+
+def resolve_settings(
+    preset: str | None = None, config: StrPath | None = None, **overrides: Any
+) -> Settings:
+    """Lay `overrides` over the config file, and that over the preset."""
+    from_config = _read_toml(Path(config)) if config else {}
+    preset_in_config = from_config.pop("preset", None)
+    values = _read_preset(preset or preset_in_config)
+    values |= _as_layer(from_config, Settings.model_fields, where=f"{config}: ")
+    return validate(Settings, values | _as_layer(overrides, Settings.model_fields))
+
+
+def with_search(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """A trained model's settings with some of its search settings replaced."""
+    if not overrides:
+        return settings
+    layer = _as_layer(overrides, SearchSettings.model_fields)
+    return validate(Settings, settings.model_dump() | layer)
+
+
+def validate(group: type[SomeGroup], values: Mapping[str, Any]) -> SomeGroup:
+    """Build settings, turning the first complaint into one line."""
+    try:
+        return group.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    if not problem["loc"]:
+        raise RattanError(problem["msg"].removeprefix("Value error, "))
+    name = str(problem["loc"][0])
+    reason = problem["msg"].replace("Input should", "it should")
+    if problem["type"] == "string_pattern_mismatch":
+        reason = group.model_fields[name].description or reason
+    raise RattanError(f"{name} ({flag(name)}) cannot be {problem['input']!r}: {reason}")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _as_layer(given: Mapping[str, Any], known: Iterable[str], where: str = "") -> dict[str, Any]:
+    layer = {
+        name.replace("-", "_"): os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in given.items()
+    }
+    for name in layer:
+        if name not in known:
+            raise RattanError(f"{where}unknown setting {name}{suggestion(name, known)}")
+    # Otherwise `--beam-width 10` would do nothing to a model whose own mode is greedy.
+    if "beam_width" in layer:
+        layer.setdefault(
+            "infer_mode", "greedy" if layer["beam_width"] in (0, "0") else "beam_search"
+        )
+    elif "sampling_temperature" in layer:
+        layer.setdefault("infer_mode", "sample")
+    if layer.get("vocab_prefix"):
+        layer.setdefault("subword_option", "none")
+    if "batch_size" in layer:
+        layer.setdefault("batch_tokens", None)
+    return layer
+
+
+def _read_preset(name: str | None) -> dict[str, Any]:
+    if name is None:
+        return {}
+    if name not in preset_names():
+        raise RattanError(f"unknown preset {name}: choose from {', '.join(preset_names())}")
+    values = _read_toml(_PRESET_FOLDER / f"{name}.toml")
+    base = _read_preset(values.pop("preset", None))
+    return base | _as_layer(values, Settings.model_fields)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise RattanError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise RattanError(f"{path} is not valid UTF-8 TOML: {error}") from error

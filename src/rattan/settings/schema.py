@@ -1,0 +1,219 @@
+"""The declarations of the settings. Flags, validation and the reference page derive from them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+# tensorflow/nmt spells "none" as an empty string.
+_EmptyIsNone = BeforeValidator(lambda value: value or "none")
+
+Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
+LanguageCode = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")]
+
+
+class Group(BaseModel):
+    """Settings that belong together. The docstring under a field is its help."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+class TextSettings(Group):
+    """Text"""
+
+    src: LanguageCode | None = None
+    """Source language code. Unset: taken from the file name, as in train.en."""
+    tgt: LanguageCode | None = None
+    """Target language code. Unset: taken from the file name."""
+    subword_option: Annotated[Literal["none", "bpe", "unigram"], _EmptyIsNone] = "bpe"
+    """The subwords to learn from the corpus, or none for whole words."""
+    vocab_size: int = Field(
+        default_factory=lambda chosen: 50_000 if chosen["subword_option"] == "none" else 8_000, ge=4
+    )
+    """Most entries in a side's vocabulary. Unset: 8000 subwords or 50000 words."""
+    min_word_count: int | None = Field(default=None, ge=1)
+    """Whole words seen less often become <unk>. Unset: 5, or less to cover 97.5% of the text."""
+    vocab_prefix: str | None = None
+    """Read whole-word vocabularies, a word a line, from PREFIX.SRC and PREFIX.TGT."""
+    share_vocab: bool = False
+    """One vocabulary and one embedding for both sides."""
+    src_max_len: int = Field(default=150, ge=1)
+    """Longest source in training, in tokens."""
+    tgt_max_len: int = Field(default=150, ge=1)
+    """Longest target in training, in tokens."""
+    long_pairs: Literal["drop", "truncate"] = "drop"
+    """What becomes of a training pair past either limit."""
+
+    @model_validator(mode="after")
+    def _check_vocabulary(self) -> Self:
+        if self.vocab_prefix and self.subword_option != "none":
+            raise ValueError("vocab_prefix gives whole words: add --subword-option none")
+        return self
+
+
+class ModelSettings(Group):
+    """Model"""
+
+    num_units: int = Field(default=256, ge=1)
+    """Width of embeddings and states."""
+    num_layers: int = Field(default=2, ge=1)
+    """Depth of the encoder and of the decoder."""
+    num_encoder_layers: int = Field(default_factory=lambda chosen: chosen["num_layers"], ge=1)
+    """Depth of the encoder; a bi encoder gives half to each direction. Unset: num_layers."""
+    num_decoder_layers: int = Field(default_factory=lambda chosen: chosen["num_layers"], ge=1)
+    """Depth of the decoder. Unset: num_layers."""
+    unit_type: Literal["lstm", "gru", "layer_norm_lstm"] = "lstm"
+    """The recurrent cell."""
+    encoder_type: Literal["uni", "bi", "gnmt"] = Field(
+        default_factory=lambda chosen: "gnmt" if chosen["num_encoder_layers"] % 2 else "bi"
+    )
+    """One direction, two, or two in the first layer only. Unset: bi, or gnmt at an odd depth."""
+    residual: bool = False
+    """Upper layers add their input to their output."""
+    attention: Annotated[
+        Literal["none", "dot", "luong", "scaled_luong", "bahdanau", "normed_bahdanau"], _EmptyIsNone
+    ] = "scaled_luong"
+    """How the decoder scores source positions."""
+    attention_architecture: Literal["standard", "gnmt", "gnmt_v2"] = "standard"
+    """Where attention sits in the decoder."""
+    attention_query: Literal["current", "previous"] = "current"
+    """Attend with the decoder state after or before it reads the last token."""
+    output_attention: bool = True
+    """The standard decoder predicts from its attention vector rather than its top layer."""
+    pass_hidden_state: bool = True
+    """Start the decoder from the encoder's final states, if their depths match."""
+    tie_projection: bool = True
+    """The output projection shares its weights with the target embedding."""
+    forget_bias: float = 1.0
+    """Constant added to an LSTM's forget gate."""
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    """Share of each cell's input dropped in training."""
+    init_op: Literal["uniform", "glorot_uniform", "glorot_normal"] = "uniform"
+    """How matrices and embeddings start."""
+    init_weight: float = Field(default=0.1, gt=0)
+    """Bound of the uniform start."""
+
+    @property
+    def passes_state(self) -> bool:
+        return self.pass_hidden_state and self.num_encoder_layers == self.num_decoder_layers
+
+    @model_validator(mode="after")
+    def _check_architecture(self) -> Self:
+        if self.encoder_type == "bi" and self.num_encoder_layers % 2:
+            raise ValueError(
+                f"a bi encoder needs an even number of layers, not {self.num_encoder_layers}: "
+                "change --num-layers, or use --encoder-type gnmt"
+            )
+        if self.attention == "none" and not self.passes_state:
+            raise ValueError(
+                "without attention the decoder sees the source only through pass_hidden_state, "
+                "which must be on, at equal depths: mend that, or choose an --attention"
+            )
+        if self.attention == "none" and self.attention_architecture != "standard":
+            raise ValueError(
+                f"attention_architecture {self.attention_architecture} needs an --attention"
+            )
+        return self
+
+
+class TrainingSettings(Group):
+    """Training"""
+
+    num_train_steps: int = Field(default=12_000, ge=1)
+    """Number of updates. Raise it to train an existing model further."""
+    batch_size: int = Field(default=64, ge=1)
+    """Sentence pairs in a batch."""
+    batch_tokens: int | None = Field(default=None, ge=1)
+    """Fill batches to this many tokens a side, padding included, in place of batch_size."""
+    optimizer: Literal["sgd", "adam", "adadelta"] = "adam"
+    """The update rule."""
+    learning_rate: float = Field(
+        default_factory=lambda chosen: 0.001 if chosen["optimizer"] == "adam" else 1.0, gt=0
+    )
+    """The rate before warm-up and decay. Unset: 0.001 for adam, otherwise 1."""
+    momentum: float = Field(default=0.0, ge=0, lt=1)
+    """Momentum of sgd."""
+    warmup_steps: int = Field(default=0, ge=0)
+    """Updates over which the rate rises from a hundredth of its value."""
+    warmup_scheme: Literal["t2t"] = "t2t"
+    """Shape of the warm-up: t2t is exponential."""
+    decay_scheme: Annotated[Literal["none", "luong234", "luong5", "luong10"], _EmptyIsNone] = (
+        "luong234"
+    )
+    """Halve the rate in 4 stages over the last third, or in 5 or 10 over the last half."""
+    max_gradient_norm: float = Field(default=5.0, ge=0)
+    """Clip the gradient to this global norm; 0 turns clipping off."""
+    steps_per_stats: int = Field(default=100, ge=1)
+    """Updates between rows of metrics.jsonl. A checkpoint comes every ten rows."""
+    steps_per_external_eval: int = Field(
+        default_factory=lambda chosen: 10 * chosen["steps_per_stats"], ge=1
+    )
+    """Updates between checks on the dev set. Unset: 10 times steps_per_stats."""
+    best_metric: Literal["bleu", "perplexity"] = "bleu"
+    """The dev figure that picks the weights to keep."""
+    patience: int = Field(default=5, ge=0)
+    """Stop after this many dev checks without a new best; 0 never stops early."""
+    random_seed: int = Field(default=1, ge=0)
+    """Seed of the starting weights, the batches and dropout."""
+    compile: Literal["auto", "on", "off"] = "auto"
+    """Compile the recurrent steps. auto does so when the run is long enough to repay the wait."""
+
+    @model_validator(mode="after")
+    def _check_momentum(self) -> Self:
+        if self.momentum and self.optimizer != "sgd":
+            raise ValueError(f"momentum belongs to --optimizer sgd, not {self.optimizer}")
+        return self
+
+
+class SearchSettings(Group):
+    """Search"""
+
+    infer_mode: Literal["greedy", "beam_search", "sample"] = "beam_search"
+    """How to search. Giving beam_width or sampling_temperature alone selects its mode."""
+    beam_width: int = Field(default=5, ge=0, le=1000)
+    """Hypotheses kept for each sentence; 0 is greedy search."""
+    length_penalty_weight: float = Field(default=1.0, ge=0)
+    """Beam scores are divided by ((5 + length) / 6) to this power."""
+    coverage_penalty_weight: float = Field(default=0.0, ge=0)
+    """Weight of the beam's penalty for source tokens that got little attention."""
+    sampling_temperature: float = Field(default=1.0, gt=0)
+    """Logits are divided by this before sampling."""
+    tgt_max_len_infer: int | None = Field(default=None, ge=1)
+    """Longest output, in tokens. Unset: twice the sentence's source tokens, plus 10."""
+    infer_batch_size: int | None = Field(default=None, ge=1)
+    """Most sentences translated at once. Unset: as many as suit the device."""
+
+    @model_validator(mode="after")
+    def _check_beam(self) -> Self:
+        if self.infer_mode == "beam_search" and not self.beam_width:
+            raise ValueError("infer_mode beam_search needs a --beam-width above 0")
+        return self
+
+
+class MachineSettings(Group):
+    """Machine"""
+
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."""
+    threads: int | None = Field(default=None, ge=1, le=4096)
+    """CPU threads to compute with. Unset: one a core."""
+    precision: Precision = "auto"
+    """Number format of the matrix products; int8 translates on a CPU but does not train."""
+
+
+class Settings(MachineSettings, SearchSettings, TrainingSettings, ModelSettings, TextSettings):
+    """All that decides what `train` does, apart from the corpus."""
+
+    @model_validator(mode="after")
+    def _check_across_groups(self) -> Self:
+        if self.coverage_penalty_weight and self.attention == "none":
+            raise ValueError("coverage_penalty_weight needs a model with attention")
+        return self
+
+
+GROUPS = (TextSettings, ModelSettings, TrainingSettings, SearchSettings, MachineSettings)

@@ -1,0 +1,59 @@
+"""Reading lines of text. Every sentence that enters Rattan passes through here."""
+
+import bz2
+import gzip
+import lzma
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from rattan.errors import RattanError
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_LANGUAGE_CODE = regex.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
+_NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "tok", "bpe", "raw", "dev", "ref", "out", "hyp"}
+
+
+def normalise(line: str) -> str:
+    """The form in which text is compared and encoded: NFC, without space at either end."""
+    # Files joined with `cat` carry byte-order marks on later lines too.
+    return unicodedata.normalize("NFC", line.removeprefix("\ufeff").strip())
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Stream the normalised lines of a UTF-8 file, which may be compressed."""
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            yield from decode_lines(file, str(path))
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise RattanError(f"cannot read {path}: {reason}") from error
+
+
+def decode_lines(raw_lines: Iterable[bytes], name: str) -> Iterator[str]:
+    """Decode a binary stream, where only LF ends a line, unlike in Python's text mode."""
+    for number, raw_line in enumerate(raw_lines, start=1):
+        try:
+            line = raw_line.decode()
+        except UnicodeDecodeError as error:
+            raise RattanError(
+                f"{name}, line {number}: not valid UTF-8; save the file as UTF-8"
+            ) from error
+        if "\0" in line:
+            raise RattanError(
+                f"{name}, line {number}: holds a NUL byte, as UTF-16 and binary files do; "
+                "save the file as UTF-8 text"
+            )
+        yield normalise(line)
+
+
+def language_of(path: Path) -> str | None:
+    """The language code that ends a name such as train.en, train.en.xz or train.en.txt."""
+    for suffix in reversed(path.suffixes):
+        if suffix.lower() not in _OPENERS and suffix[1:] not in _NOT_LANGUAGES:
+            return suffix[1:] if _LANGUAGE_CODE.fullmatch(suffix[1:]) else None
+    return None

@@ -1,0 +1,92 @@
+"""Corpora that come Moses-tokenised: noticing them, and converting to and from their style."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+from rattan.text.chinese import space_chinese_words
+
+_ESCAPES = {
+    "&": "&amp;",
+    "|": "&#124;",
+    "<": "&lt;",
+    ">": "&gt;",
+    "'": "&apos;",
+    '"': "&quot;",
+    "[": "&#91;",
+    "]": "&#93;",
+}
+_ESCAPE_TABLE = str.maketrans(_ESCAPES)
+_UNESCAPES = {escape: character for character, escape in _ESCAPES.items()}
+_ESCAPE = re.compile("|".join(_UNESCAPES))
+
+# Only stops and commas tell about a corpus: French sets a space before ? and ! in plain text.
+_DETACHED_STOP = re.compile(r" [.,。，](?= |$)")
+_ATTACHED_STOP = re.compile(r"\w(?:,(?= |$)|\.$|[。，])")
+_SIGN_OF_TOKENS = re.compile(r" (?:[.,?!:;。，]|'(?:s|t|m|d|re|ve|ll))(?= |$)|&apos;|&quot;")
+_SIGN_OF_PLAIN_TEXT = re.compile(r"\w(?:[,?!](?= |$)|[。，]|'[^\W\d])|\b\w{3,}\.$")
+
+
+def looks_tokenised(lines: Sequence[str]) -> bool:
+    """Whether stops and commas nearly always stand apart from the word before them."""
+    return _count(_DETACHED_STOP, lines) > 4 * _count(_ATTACHED_STOP, lines)
+
+
+def looks_plain(lines: Sequence[str]) -> bool:
+    """Not quite the opposite of `looks_tokenised`: text without punctuation is neither."""
+    return _count(_ATTACHED_STOP, lines) > _count(_DETACHED_STOP, lines)
+
+
+def _count(pattern: re.Pattern[str], lines: Sequence[str]) -> int:
+    return sum(len(pattern.findall(line)) for line in lines)
+
+
+def unescape(line: str) -> str:
+    return _ESCAPE.sub(lambda match: _UNESCAPES[match[0]], line)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MosesStyle:
+    """How one side of a tokenised corpus was prepared."""
+
+    language: str
+    escaped: bool
+    lowercased: bool
+
+    @classmethod
+    def detect(cls, lines: Sequence[str], language: str | None) -> Self | None:
+        """The style of `lines`, or None if they are plain text."""
+        if not looks_tokenised(lines):
+            return None
+        text = "\n".join(lines)
+        return cls(
+            language=re.split("[-_]", language or "en")[0].lower(),
+            escaped=len(_ESCAPE.findall(text)) >= text.count("'") + text.count('"'),
+            lowercased=text.islower(),
+        )
+
+    def tokenise(self, line: str) -> str:
+        """Bring a line into the corpus's style. One that is tokenised already keeps its tokens."""
+        # A second pass would do harm: Moses turns "it 's" into "it ' s".
+        is_tokenised = _SIGN_OF_TOKENS.search(line) and not _SIGN_OF_PLAIN_TEXT.search(line)
+        line = unescape(line)
+        if not is_tokenised:
+            tokeniser, _ = _moses(self.language)
+            line = tokeniser.tokenize(space_chinese_words(line), escape=False, return_str=True)
+        if self.lowercased:
+            line = line.lower()
+        return line.translate(_ESCAPE_TABLE) if self.escaped else line
+
+    def detokenise(self, line: str) -> str:
+        _, detokeniser = _moses(self.language)
+        return str(detokeniser.detokenize(line.split()))
+
+
+@cache
+def _moses(language: str) -> tuple[Any, Any]:
+    # Imported late because it compiles hundreds of patterns, which plain corpora never need.
+    from sacremoses import MosesDetokenizer, MosesTokenizer
+
+    return MosesTokenizer(language), MosesDetokenizer(language)

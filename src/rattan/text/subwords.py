@@ -1,0 +1,74 @@
+"""Subword vocabularies, learnt and applied by SentencePiece."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from rattan.errors import RattanError
+from rattan.text.vocabulary import END, START, UNKNOWN
+
+_ERRORS_ONLY = 2
+_BREAKING_SPACES = re.compile(r"[^\S \u00a0\u202f][^\S\u00a0\u202f]*| [^\S\u00a0\u202f]+")
+
+
+class Subwords:
+    """Pieces of words. A character never seen is spelt in bytes, so nothing is <unk>."""
+
+    def __init__(self, model: bytes) -> None:
+        self._model = model
+        self._processor = SentencePieceProcessor()
+        try:
+            self._processor.load_from_serialized_proto(model)
+        except RuntimeError as error:
+            raise ValueError("not a SentencePiece model") from error
+
+    @classmethod
+    def learn(cls, lines: Iterable[str], *, algorithm: str, size: int, threads: int) -> Self:
+        model = io.BytesIO()
+        try:
+            SentencePieceTrainer.train(
+                sentence_iterator=map(_single_spaced, lines),
+                model_writer=model,
+                model_type=algorithm,
+                vocab_size=size,
+                hard_vocab_limit=False,
+                # The default would turn Chinese punctuation into ASCII.
+                normalization_rule_name="identity",
+                byte_fallback=True,
+                unk_id=UNKNOWN,
+                bos_id=START,
+                eos_id=END,
+                unk_surface="",
+                num_threads=threads,
+                minloglevel=_ERRORS_ONLY,
+            )
+        except RuntimeError as error:
+            if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+                raise RattanError(
+                    f"vocab_size {size} cannot hold this corpus's characters and the 256 bytes: "
+                    f"raise --vocab-size above {needed[1]}"
+                ) from error
+            raise RattanError(f"cannot learn subwords from this corpus: {error}") from error
+        return cls(model.getvalue())
+
+    def __len__(self) -> int:
+        return int(self._processor.get_piece_size())
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        return [self._processor.encode(_single_spaced(line)) for line in lines]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        # Byte pieces can spell a line break, or half a character where the output was cut.
+        text = self._processor.decode(list(ids))
+        return _single_spaced(re.sub("[\0\ufffd▁]", "", text))
+
+    def to_bytes(self) -> bytes:
+        return self._model
+
+
+def _single_spaced(line: str) -> str:
+    """Keep no-break spaces, which are part of a language's spelling; make all others one space."""
+    return _BREAKING_SPACES.sub(" ", line).strip()

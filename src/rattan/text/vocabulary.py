@@ -1,0 +1,17 @@
+"""What whole words and subwords have in common."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+SPECIAL_TOKENS = ("<unk>", "<s>", "</s>")
+UNKNOWN, START, END = range(len(SPECIAL_TOKENS))
+
+
+class Vocabulary(Protocol):
+    def __len__(self) -> int: ...
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]: ...
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    def to_bytes(self) -> bytes: ...

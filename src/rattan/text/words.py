@@ -1,0 +1,105 @@
+"""Whole-word vocabularies."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import regex
+
+from rattan.errors import RattanError
+from rattan.text.chinese import HAN_RUN, chinese_words
+from rattan.text.lines import read_lines
+from rattan.text.vocabulary import SPECIAL_TOKENS, UNKNOWN
+
+_JOINER = "￭"
+_PIECE = regex.compile(r"\p{Han}+|(?:[\w--\p{Han}]|(?<=\d)[.,:](?=\d))+|\X", regex.VERSION1)
+_SPACE_AT_JOINER = regex.compile(rf"{_JOINER} ?{_JOINER}?| {_JOINER}")
+_SPACE_IN_CHINESE = regex.compile(r"(?<=\p{Han}) (?=\p{Han})")
+
+# The count below which tensorflow/nmt's IWSLT15 vocabularies leave a word out.
+_USUAL_MIN_COUNT = 5
+_MOST_UNKNOWN = 0.025
+
+
+def split_plain_text(line: str) -> list[str]:
+    """Split punctuation from words, marking where no space stood: "Hi!" gives Hi and ￭!."""
+    tokens = []
+    for chunk in line.split():
+        if chunk.isalpha() and not HAN_RUN.search(chunk):
+            tokens.append(chunk)
+            continue
+        pieces = _PIECE.findall(chunk)
+        for index, piece in enumerate(pieces):
+            if index and not piece[0].isalnum():
+                tokens.append(_JOINER + piece)
+                continue
+            # Punctuation carries the mark, so that a word has one form wherever it stands.
+            if index and not pieces[index - 1][0].isalnum():
+                tokens[-1] += _JOINER
+            elif index:
+                tokens.append(_JOINER * 2)
+            tokens.extend(chinese_words(piece) if HAN_RUN.match(piece) else [piece])
+    return tokens
+
+
+def join_plain_text(tokens: Iterable[str]) -> str:
+    return _SPACE_AT_JOINER.sub("", _SPACE_IN_CHINESE.sub("", " ".join(tokens)))
+
+
+class Words:
+    """A list of words. Any other word is <unk>."""
+
+    def __init__(self, words: Iterable[str], *, plain_text: bool) -> None:
+        """`plain_text` splits punctuation and Chinese; otherwise only spaces part words."""
+        self.words = list(dict.fromkeys([*SPECIAL_TOKENS, *words]))
+        self.plain_text = plain_text
+        # A "</s>" in a user's text is a word like any other, not the end of the sentence.
+        self._ids = {word: id_ for id_, word in enumerate(self.words) if word not in SPECIAL_TOKENS}
+
+    @classmethod
+    def learn(
+        cls, lines: Iterable[str], *, size: int, min_count: int | None, plain_text: bool
+    ) -> Self:
+        counts: Counter[str] = Counter()
+        for line in lines:
+            counts.update(split_plain_text(line) if plain_text else line.split())
+        least = min_count or _affordable_min_count(counts)
+        frequent = counts.most_common(size - len(SPECIAL_TOKENS))
+        return cls((word for word, count in frequent if count >= least), plain_text=plain_text)
+
+    @classmethod
+    def read(cls, path: Path, *, plain_text: bool) -> Self:
+        words = list(read_lines(path))
+        for number, word in enumerate(words, start=1):
+            if " " in word or "\t" in word:
+                raise RattanError(f"{path}, line {number}: a vocabulary has one word a line")
+        if not any(words):
+            raise RattanError(f"{path} is empty: a vocabulary has one word a line")
+        return cls(filter(None, words), plain_text=plain_text)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        split = split_plain_text if self.plain_text else str.split
+        id_of = self._ids.get
+        return [[id_of(word, UNKNOWN) for word in split(line)] for line in lines]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        words = [self.words[id_] for id_ in ids]
+        return join_plain_text(words) if self.plain_text else " ".join(words)
+
+    def to_bytes(self) -> bytes:
+        return "".join(f"{word}\n" for word in self.words).encode()
+
+
+def _affordable_min_count(counts: Counter[str]) -> int:
+    """The usual threshold, lowered for a corpus so small that rare words are much of its text."""
+    allowance = _MOST_UNKNOWN * counts.total()
+    words_with_count = Counter(counts.values())
+    for count in range(1, _USUAL_MIN_COUNT):
+        allowance -= count * words_with_count[count]
+        if allowance < 0:
+            return count
+    return _USUAL_MIN_COUNT

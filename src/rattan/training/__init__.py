@@ -1,0 +1,1 @@
+"""Training: the loss, the update, the loop and what it records."""

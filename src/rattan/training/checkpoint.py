@@ -1,0 +1,69 @@
+"""Where a run stands, and saving and restoring that."""
+
+from dataclasses import asdict
+
+from pydantic import BaseModel
+from torch import Tensor
+
+from rattan.models.folder import ModelFolder, read_notes, reading
+from rattan.models.tensor_files import read_tensors, write_tensors
+from rattan.training.learner import Learner
+from rattan.training.validation import DevScore
+
+
+class Progress(BaseModel):
+    step: int = 0
+    """Updates made."""
+    seconds: float = 0.0
+    last_row_seconds: float = 0.0
+    metrics_bytes: int = 0
+    """The length of metrics.jsonl. Rows past it are from work that a kill has undone."""
+    best: DevScore | None = None
+    checks_since_best: int = 0
+    final: DevScore | None = None
+    """The check at the last step, if that fell between two regular checks.
+
+    It is kept apart so that a run which is later given more steps goes on as if it had not ended.
+    """
+
+
+class Checkpoints:
+    """The checkpoint holds the whole truth; model.safetensors is derived from it."""
+
+    def __init__(self, folder: ModelFolder, learner: Learner) -> None:
+        self._folder = folder
+        self._learner = learner
+        self._best_weights: dict[str, Tensor] = {}
+
+    def keep_as_best(self) -> None:
+        self._best_weights = self._learner.network.weights()
+
+    def save(self, progress: Progress) -> None:
+        tensors = {name: live.to("cpu", copy=True) for name, live in self._learner.state().items()}
+        tensors |= {f"best.{name}": weight for name, weight in self._best_weights.items()}
+        write_tensors(self._folder.checkpoint_path, tensors, progress.model_dump())
+        self.publish(progress)
+
+    def restore(self) -> Progress:
+        path = self._folder.checkpoint_path
+        if not path.exists():
+            return Progress()
+        tensors = read_tensors(path)
+        with reading(path):
+            for name, live in self._learner.state().items():
+                live.copy_(tensors[name])
+            self._best_weights = {
+                name.removeprefix("best."): weight
+                for name, weight in tensors.items()
+                if name.startswith("best.")
+            }
+            return Progress.model_validate(read_notes(path))
+
+    def publish(self, progress: Progress) -> None:
+        """Write the weights to translate with: the best so far or, before any check, the latest."""
+        network = self._learner.network
+        dev, weights = progress.best, self._best_weights
+        if not dev or (progress.final and progress.final.beats(dev, network.settings.best_metric)):
+            dev, weights = progress.final, network.weights()
+        notes = {"step": dev.step if dev else progress.step, "dev": dev and asdict(dev)}
+        write_tensors(self._folder.weights_path, weights, notes)

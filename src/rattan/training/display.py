@@ -1,0 +1,54 @@
+"""The record of a run for people: a bar on a terminal, plain lines elsewhere."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+class Display:
+    """Writes to standard error, which leaves standard output to results."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        # File names and sentences pass through here, and must not be read as markup.
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True
+        )
+        self._bar: Progress | None = None
+        self._last_step = 0
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+
+    @contextmanager
+    def training(self, first_step: int, last_step: int) -> Iterator[None]:
+        self._last_step = last_step
+        if self._console.quiet or not sys.stderr.isatty():
+            yield
+            return
+        columns = (
+            BarColumn(bar_width=24),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}"),
+            TimeRemainingColumn(),
+            TextColumn("left"),
+        )
+        bar = Progress(*columns, console=self._console, refresh_per_second=4, transient=True)
+        bar.add_task("", total=last_step, completed=first_step)
+        with bar as self._bar:
+            yield
+
+    def reach(self, step: int) -> None:
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=step)
+
+    def report(self, step: int, loss: float | None, speed: float, seconds_left: float) -> None:
+        figures = f"loss {'-' if loss is None else f'{loss:.3f}'}, {speed:,.0f} tokens/s,"
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], description=figures)
+        else:
+            left = timedelta(seconds=round(seconds_left))
+            self.say(f"step {step}/{self._last_step}: {figures} {left} left")

@@ -1,0 +1,175 @@
+"""The training loop: steps, reports, dev checks and checkpoints, each at its time."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rattan.data.batches import BatchOrder, pad_batch
+from rattan.errors import RattanError
+from rattan.runtime.linear import frozen
+from rattan.search.translator import Translator
+from rattan.training.checkpoint import Checkpoints, Progress
+from rattan.training.display import Display
+from rattan.training.learner import Learner
+from rattan.training.metrics_log import MetricsLog
+from rattan.training.preparation import Prepared
+from rattan.training.schedules import learning_rate
+from rattan.training.validation import DevScore
+
+_ROWS_PER_CHECKPOINT = 10
+_SECONDS_PER_CHECKPOINT = 180
+_MOST_SKIPPED_IN_A_ROW = 10
+
+
+class Loop:
+    def __init__(
+        self,
+        prepared: Prepared,
+        order: BatchOrder,
+        learner: Learner,
+        checkpoints: Checkpoints,
+        progress: Progress,
+        display: Display,
+    ) -> None:
+        self._prepared = prepared
+        self._settings = prepared.record.settings
+        self._order = order
+        self._learner = learner
+        self._checkpoints = checkpoints
+        self._progress = progress
+        self._display = display
+        self._first_step, self._first_seconds = progress.step, progress.seconds
+        self._origin = time.perf_counter() - progress.seconds
+        self._saved_seconds = progress.seconds
+
+    def run(self) -> None:
+        """Train to the last step or until patience runs out. An interrupt saves, then is raised."""
+        settings, progress, learner = self._settings, self._progress, self._learner
+        with (
+            MetricsLog(self._prepared.folder, progress) as log,
+            self._display.training(progress.step, settings.num_train_steps),
+            _deferred_interrupts() as interrupted,
+        ):
+            while not is_over(progress, settings.num_train_steps, settings.patience):
+                batch = pad_batch(self._prepared.corpus, self._order[progress.step], learner.grid)
+                learner.step(batch, progress.step)
+                progress.step += 1
+                progress.final = None
+                self._display.reach(progress.step)
+                is_save_due = self._report_and_check(log)
+                if interrupted.is_set():
+                    self._save(log)
+                    self._display.say(f"Saved at step {progress.step}. The same command resumes.")
+                    raise KeyboardInterrupt
+                if is_save_due:
+                    self._save(log)
+        if progress.step < settings.num_train_steps:
+            self._display.say(f"Stopped early: no gain in {settings.patience} dev checks.")
+
+    def _report_and_check(self, log: MetricsLog) -> bool:
+        """Do what is due after this step, and say whether a checkpoint is."""
+        settings, step = self._settings, self._progress.step
+        is_last = step == settings.num_train_steps
+        is_check_due = step % settings.steps_per_external_eval == 0
+        if is_last or step % settings.steps_per_stats == 0:
+            self._report(log)
+        if is_last or is_check_due:
+            self._check(log, is_regular=is_check_due)
+        return (
+            is_last
+            or is_check_due
+            or step % (_ROWS_PER_CHECKPOINT * settings.steps_per_stats) == 0
+            or self._seconds() - self._saved_seconds > _SECONDS_PER_CHECKPOINT
+        )
+
+    def _report(self, log: MetricsLog) -> None:
+        progress = self._progress
+        totals = self._learner.take_totals()
+        now = self._seconds()
+        speed = totals.tokens / (now - progress.last_row_seconds)
+        progress.last_row_seconds = now
+        loss = totals.loss / totals.tokens if totals.updates else None
+        figures = {
+            "loss": loss,
+            "target_tokens_per_second": round(speed, 1),
+            "learning_rate": learning_rate(progress.step - 1, self._settings),
+            "gradient_norm": totals.gradient_norm / totals.updates if totals.updates else None,
+            "skipped_updates": int(totals.skipped),
+            "epoch": round(progress.step / self._order.steps_per_epoch, 3),
+        }
+        log.write(progress.step, now, figures)
+        pace = (now - self._first_seconds) / (progress.step - self._first_step)
+        seconds_left = pace * (self._settings.num_train_steps - progress.step)
+        self._display.report(progress.step, loss, speed, seconds_left)
+        if totals.skipped:
+            self._display.say(f"Skipped {totals.skipped:.0f} updates that were not finite.")
+        self._stop_if_diverged()
+
+    def _check(self, log: MetricsLog, *, is_regular: bool) -> None:
+        progress, learner, dev = self._progress, self._learner, self._prepared.dev
+        self._stop_if_diverged()
+        with frozen(learner.network, learner.machine.dtype):
+            translator = Translator(learner.network, self._prepared.tokenisers, learner.machine)
+            score = dev.judge(translator, progress.step)
+        is_best = score.beats(progress.best, self._settings.best_metric)
+        self._note(score, is_best=is_best, is_regular=is_regular)
+        figures = {"dev_perplexity": score.perplexity, "dev_bleu": score.bleu}
+        log.write(progress.step, self._seconds(), figures)
+        self._display.say(
+            f"step {progress.step}: dev perplexity {score.perplexity:.2f}, "
+            f"{dev.label} {score.bleu:.2f}{' (best)' if is_best else ''}"
+        )
+
+    def _note(self, score: DevScore, *, is_best: bool, is_regular: bool) -> None:
+        progress = self._progress
+        if not is_regular:
+            progress.final = score
+        elif is_best:
+            progress.best, progress.checks_since_best = score, 0
+            self._checkpoints.keep_as_best()
+        else:
+            progress.checks_since_best += 1
+
+    def _save(self, log: MetricsLog) -> None:
+        self._stop_if_diverged()
+        self._progress.seconds = self._saved_seconds = self._seconds()
+        self._progress.metrics_bytes = log.size
+        self._checkpoints.save(self._progress)
+
+    def _stop_if_diverged(self) -> None:
+        if self._learner.skipped_in_a_row() >= _MOST_SKIPPED_IN_A_ROW:
+            raise RattanError(
+                f"training diverged: by step {self._progress.step} the loss or its gradient had not "
+                f"been finite for {_MOST_SKIPPED_IN_A_ROW} updates or more; any earlier checkpoint "
+                "is intact, but start afresh with a lower --learning-rate"
+            )
+
+    def _seconds(self) -> float:
+        """Time spent training, over all the sittings of this run."""
+        return time.perf_counter() - self._origin
+
+
+def is_over(progress: Progress, last_step: int, patience: int) -> bool:
+    return progress.step >= last_step or 0 < patience <= progress.checks_since_best
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """Note a first Ctrl-C or SIGTERM, so that the step can end. A second acts at once."""
+    interrupted = threading.Event()
+
+    def note(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    handlers = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

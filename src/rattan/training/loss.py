@@ -1,0 +1,88 @@
+"""Cross-entropy fused with the projection, so that the logits of a batch never exist at once."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from rattan.runtime.linear import Linear
+from rattan.runtime.machine import precise
+from rattan.runtime.products import Packed, matmul
+
+# Tokens in a chunk. A CPU wants the logits to stay in its cache; a GPU wants few kernels.
+_CPU_CHUNK, _GPU_CHUNK = 512, 8192
+# oneDNN builds a kernel for each new shape, so the number of tokens is rounded to a multiple.
+_TOKEN_MULTIPLE = 32
+
+
+def summed_cross_entropy(
+    features: Tensor, projection: Linear, labels: Tensor, is_label: Tensor
+) -> Tensor:
+    """The negative log-probability of all real labels together.
+
+    features: (target_len, batch, width)
+    labels, is_label: (target_len, batch)
+    """
+    features = features.flatten(0, 1).to(projection.dtype)
+    labels, is_label = labels.flatten(), is_label.flatten()
+    if features.is_cpu:
+        # Elsewhere padding stays in, weighted by zero, because a CUDA graph needs fixed shapes.
+        count = -(-int(is_label.sum()) // _TOKEN_MULTIPLE) * _TOKEN_MULTIPLE
+        if count < len(labels):
+            real_first = (~is_label).argsort(stable=True)[:count]
+            features, labels, is_label = (
+                part.index_select(0, real_first) for part in (features, labels, is_label)
+            )
+    loss: Tensor = _CrossEntropy.apply(
+        features, projection.weight, labels, is_label, torch.is_grad_enabled()
+    )
+    return loss
+
+
+class _CrossEntropy(Function):
+    """Finds the gradients in the forward pass, while each chunk's logits are at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, labels: Tensor, is_label: Tensor, trains: bool
+    ) -> Tensor:
+        chunk = _CPU_CHUNK if features.is_cpu else _GPU_CHUNK
+        cast_weight = weight.to(features.dtype)
+        projection = Packed.of(cast_weight, None, features.dtype, chunk)
+        losses, feature_gradients = [], []
+        weight_gradient = weight.new_zeros(weight.shape[::-1])
+        for part, part_labels, counts in zip(
+            features.split(chunk), labels.split(chunk), is_label.split(chunk), strict=True
+        ):
+            part_losses, logit_gradients = _loss_and_gradient(
+                projection.multiply(part), part_labels
+            )
+            losses.append(part_losses * counts)
+            if trains:
+                feature_gradients.append(matmul(logit_gradients, cast_weight))
+                weight_gradient += matmul((part * counts[:, None]).T.contiguous(), logit_gradients)
+        if trains:
+            ctx.save_for_backward(torch.cat(feature_gradients) * is_label[:, None], weight_gradient)
+        return torch.cat(losses).sum()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        feature_gradient, weight_gradient = ctx.saved_tensors
+        scale = gradients[0]
+        return precise(feature_gradient) * scale, (weight_gradient * scale).T, None, None, None
+
+
+def _loss_and_gradient(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Losses (tokens,) and their gradient (tokens, vocabulary), which may overwrite the logits."""
+    if logits.dtype == torch.float16:
+        # Unlike bfloat16, it has too little range for a small probability.
+        probabilities = logits.softmax(dim=-1, dtype=torch.float32)
+    else:
+        probabilities = torch.softmax(logits, dim=-1, out=logits)
+    at_label = labels[:, None]
+    chosen = precise(probabilities.gather(1, at_label)[:, 0])
+    # The label's gradient is p - 1, which rounds badly near p = 1. The others' sum does not.
+    others = probabilities.scatter_(1, at_label, 0).sum(dim=1, keepdim=True)
+    gradient = probabilities.scatter_(1, at_label, -others).to(logits.dtype)
+    return -chosen.clamp_min(torch.finfo(chosen.dtype).tiny).log(), gradient

@@ -1,0 +1,129 @@
+"""`rattan.train`: from a corpus to a translator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rattan.data.batches import BatchOrder, pad_batch
+from rattan.evaluation.metrics import Score, score
+from rattan.files import StrPath, write_atomically
+from rattan.models.folder import SIDES
+from rattan.models.network import Network
+from rattan.search.translator import Translator, load
+from rattan.settings.resolve import resolve_settings
+from rattan.training.checkpoint import Checkpoints
+from rattan.training.display import Display
+from rattan.training.learner import Learner, seed_from
+from rattan.training.loop import Loop, is_over
+from rattan.training.preparation import Prepared, prepare
+
+# Target tokens of training from which a first, uncached compilation repays its wait.
+_TOKENS_WORTH_COMPILING = 4_000_000
+_HIGH_UNKNOWN_RATE = 0.05
+
+
+class TrainedTranslator(Translator):
+    test_score: Score | None = None
+    """The score on the test set, if one was given."""
+
+
+def train(
+    train: Sequence[StrPath],
+    out: StrPath,
+    *,
+    dev: Sequence[StrPath] | None = None,
+    test: Sequence[StrPath] | None = None,
+    preset: str | None = None,
+    config: StrPath | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> TrainedTranslator:
+    """Train a model in the folder `out`, or resume the one there, and return its best version.
+
+    train, dev, test: each a source file and a target file. Without `dev`, one is held out.
+    settings: any of docs/settings.md. They beat the `config` file, which beats the `preset`.
+    """
+    chosen = resolve_settings(preset, config, **settings)
+    display = Display(quiet=quiet)
+    with prepare(train, dev, test, Path(out), chosen) as prepared:
+        machine = prepared.machine
+        _describe_corpus(prepared, display, is_dev_held_out=dev is None)
+        gpus = [machine.device] if machine.is_cuda else []
+        with machine.in_use(), torch.random.fork_rng(devices=gpus):
+            _fit(prepared, display)
+
+        best = load(
+            out, device=str(machine.device), threads=machine.threads, precision=machine.precision
+        )
+        translator = TrainedTranslator(best.network, prepared.tokenisers, machine)
+        if prepared.test:
+            outputs = prepared.test.translate(translator)
+            text = "".join(f"{output}\n" for output in outputs)
+            write_atomically(Path(out) / "output_test", text.encode())
+            translator.test_score = score(outputs, [prepared.test.references])
+    return translator
+
+
+def _fit(prepared: Prepared, display: Display) -> None:
+    settings = prepared.record.settings
+    network = Network(settings, *(len(side.vocabulary) for side in prepared.tokenisers))
+    seed_from(settings.random_seed, 0)
+    network.initialise()
+    learner = Learner(network, prepared.machine)
+    checkpoints = Checkpoints(prepared.folder, learner)
+    progress = checkpoints.restore()
+    size = sum(parameter.numel() for parameter in network.parameters())
+    display.say(f"Model: {size:,} parameters, on {prepared.machine}.")
+
+    if is_over(progress, settings.num_train_steps, settings.patience):
+        # A kill may have come between the last checkpoint and the weights that derive from it.
+        checkpoints.publish(progress)
+        display.say(f"Training ended at step {progress.step}; there is nothing more to do.")
+        return
+    if progress.step:
+        display.say(f"Resuming from step {progress.step}.")
+    order = BatchOrder(
+        prepared.corpus,
+        seed=settings.random_seed,
+        batch_size=settings.batch_size,
+        batch_tokens=settings.batch_tokens,
+    )
+    if _wants_compiling(prepared, order, settings.num_train_steps - progress.step):
+        display.say("Compiling the recurrent steps; this is slow only the first time.")
+        # Always the same batch: its shape guides the compiler, and so could change the rounding.
+        if failure := learner.compile(pad_batch(prepared.corpus, order[0], learner.grid)):
+            display.say(f"Cannot compile here, so training will be a little slower: {failure}")
+    record = prepared.record.model_copy(update={"compiled": learner.is_compiled})
+    prepared.folder.write_record(record)
+    Loop(prepared, order, learner, checkpoints, progress, display).run()
+
+
+def _wants_compiling(prepared: Prepared, order: BatchOrder, steps_left: int) -> bool:
+    choice = prepared.record.settings.compile
+    if choice != "auto":
+        return choice == "on"
+    if prepared.record.compiled or not prepared.is_replanned:
+        return prepared.record.compiled
+    tokens_left = steps_left * len(prepared.corpus.target.ids) / order.steps_per_epoch
+    return prepared.machine.device.type != "mps" and tokens_left >= _TOKENS_WORTH_COMPILING
+
+
+def _describe_corpus(prepared: Prepared, display: Display, *, is_dev_held_out: bool) -> None:
+    corpus = prepared.corpus
+    changes = "".join(f", {count:,} {reason}" for reason, count in corpus.changes.items())
+    origin = "held out" if is_dev_held_out else "given"
+    display.say(f"Corpus: {len(corpus):,} pairs{changes}; {len(prepared.dev):,} {origin} as dev.")
+    sides = zip(SIDES, prepared.tokenisers, (corpus.source, corpus.target), strict=True)
+    for name, tokeniser, sentences in sides:
+        rate = sentences.unknown_rate()
+        display.say(
+            f"{name.capitalize()}: {'tokenised' if tokeniser.moses else 'plain'} text, "
+            f"{len(tokeniser.vocabulary):,} vocabulary entries, {rate:.1%} of tokens unknown."
+        )
+        if rate > _HIGH_UNKNOWN_RATE:
+            display.say(
+                f"Warning: many {name} tokens are unknown. "
+                "A larger vocabulary or --subword-option bpe would cover them."
+            )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rattan.models.encoders.base import Encoded
-from rattan.runtime.linear import Linear, SentenceMatrices, StepLinear
+from rattan.runtime.linear import Linear, Multiplying, SentenceMatrices, StepLinear
 from rattan.runtime.machine import precise
 from rattan.settings.schema import ModelSettings
 
@@ -27,7 +27,7 @@ class Memory(NamedTuple):
         return Memory(keys, values, self.padding_scores[sentences])
 
 
-class Attention(nn.Module):
+class Attention(Multiplying):
     def __init__(self, context_width: int) -> None:
         super().__init__()
         self.context_width = context_width
@@ -35,6 +35,7 @@ class Attention(nn.Module):
     def remember(self, encoded: Encoded) -> Memory:
         values = self.values(encoded.annotations)
         padding = precise(torch.zeros_like(encoded.mask, dtype=values.dtype))
+        values = values.to(self.dtype)
         return Memory(
             SentenceMatrices(self.keys(values), transposed=False),
             SentenceMatrices(values, transposed=True),
@@ -68,7 +69,7 @@ class Dot(Attention):
     """q · m, where m is the sum of an annotation's directions if it has two."""
 
     def values(self, annotations: Tensor) -> Tensor:
-        return annotations.unflatten(-1, (-1, self.context_width)).sum(dim=-2)
+        return torch.unflatten(annotations, -1, (-1, self.context_width)).sum(dim=-2)
 
     def keys(self, values: Tensor) -> Tensor:
         return values
@@ -84,7 +85,7 @@ class Luong(Attention):
 
     def keys(self, values: Tensor) -> Tensor:
         keys: Tensor = self.key(values)
-        return keys if self.gain is None else self.gain * precise(keys)
+        return keys if self.gain is None else self.gain * keys
 
 
 class Bahdanau(Attention):
@@ -103,7 +104,7 @@ class Bahdanau(Attention):
 
     def scores(self, query: Tensor, keys: SentenceMatrices) -> Tensor:
         v = self.vector[0] if self.gain is None else self.gain * self.vector[0] / self.vector.norm()
-        queries = precise(self.query(query)).unflatten(0, (keys.rows.shape[0], -1))
+        queries = torch.unflatten(precise(self.query(query)), 0, (keys.rows.shape[0], -1))
         hidden = (keys.rows[:, None] + queries[:, :, None]).tanh()
         return (hidden * v).sum(dim=-1).flatten(0, 1)
 

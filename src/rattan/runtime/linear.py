@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import Function
 
+from rattan.runtime import compilation
+from rattan.runtime.machine import precise
 from rattan.runtime.products import Packed, PerSentence, Quantised, matmul
 
 _TYPICAL_SEARCH_ROWS = 128
@@ -21,14 +23,21 @@ class Product(Protocol):
     def multiply(self, inputs: Tensor) -> Tensor: ...
 
 
-class Linear(nn.Module):
+class Multiplying(nn.Module):
+    """A module with products of its own. `set_precision` sets their number format."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dtype = torch.float32
+
+
+class Linear(Multiplying):
     """W [parts] + b, for inputs that are known for the whole sequence at once."""
 
     def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
-        self.dtype = torch.float32
         self.product: Product | None = None
 
     def forward(self, *parts: Tensor) -> Tensor:
@@ -37,12 +46,12 @@ class Linear(nn.Module):
         inputs = cast[0] if len(cast) == 1 else torch.cat(cast, dim=-1)
         if inputs.dim() == 2:
             return self._multiply(inputs)
-        return self._multiply(inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+        return self._multiply(inputs.flatten(0, -2)).view(*inputs.shape[:-1], len(self.weight))
 
     def _multiply(self, inputs: Tensor) -> Tensor:
         if self.product is not None:
             return self.product.multiply(inputs)
-        product: Tensor = _WholeProduct.apply(inputs, self.weight.to(self.dtype))
+        product = differentiable(_WholeProduct, inputs, self.weight.to(self.dtype))
         return product if self.bias is None else product.add_(self.bias.to(self.dtype))
 
 
@@ -55,20 +64,15 @@ class SentenceMatrices:
 
     def __init__(self, rows: Tensor, *, transposed: bool) -> None:
         """Multiply by `rows` (batch, source_len, width) or, if `transposed`, by its transpose."""
-        # On a CPU these thin products are three times as fast in float32 as in bfloat16.
-        is_half = rows.dtype in (torch.bfloat16, torch.float16)
-        self.rows = (rows.float() if rows.is_cpu and is_half else rows).contiguous()
+        # A CPU's library kernels do such thin products three times as fast in float32.
+        is_widened = rows.is_cpu and not compilation.is_on()
+        self.rows = (precise(rows) if is_widened else rows).contiguous()
         self.transposed = transposed
         self.product: Product | None = None
 
-    @property
-    def weight(self) -> Tensor:
-        """(batch, outputs, inputs)"""
-        return self.rows.mT if self.transposed else self.rows
-
     def __call__(self, inputs: Tensor) -> Tensor:
         """(rows, inputs) to (rows, outputs), where each sentence owns as many adjacent rows."""
-        product = PerSentence(self.weight) if self.product is None else self.product
+        product = PerSentence(self.rows, self.transposed) if self.product is None else self.product
         return product.multiply(inputs.to(self.rows.dtype))
 
     def select(self, sentences: Tensor) -> "SentenceMatrices":
@@ -88,10 +92,16 @@ class Embedding(nn.Module):
         return nn.functional.embedding(ids, self.weight, sparse=is_sparse)
 
 
+def differentiable(function: type[Function], *arguments: Any) -> Tensor:
+    """`function.apply`, which torch leaves untyped."""
+    return function.apply(*arguments)  # type: ignore[no-any-return, no-untyped-call]
+
+
 def set_precision(model: nn.Module, dtype: torch.dtype) -> None:
     """Choose the number format of the model's products. Its weights keep theirs."""
-    for linear in _linear_maps(model):
-        linear.dtype = torch.float32 if dtype == torch.int8 else dtype
+    for module in model.modules():
+        if isinstance(module, Multiplying):
+            module.dtype = torch.float32 if dtype == torch.int8 else dtype
 
 
 def freeze(model: nn.Module, dtype: torch.dtype) -> None:

@@ -81,17 +81,19 @@ class Quantised:
 class PerSentence(NamedTuple):
     """A matrix for each sentence. A sentence may own several adjacent rows, as in a beam."""
 
-    weight: Tensor
-    """(batch, outputs, inputs)"""
+    matrices: Tensor
+    """(batch, outputs, inputs) or, if transposed, (batch, inputs, outputs)"""
+    transposed: bool
 
     def multiply(self, inputs: Tensor) -> Tensor:
         """(rows, inputs) to (rows, outputs)."""
-        by_sentence = inputs.unflatten(0, (self.weight.shape[0], -1))
+        right = self.matrices if self.transposed else self.matrices.mT
+        by_sentence = inputs.unflatten(0, (right.shape[0], -1))
         if torch.compiler.is_compiling():
             # One row a sentence is too little for a library kernel, and this form fuses.
-            product = (precise(by_sentence[:, :, None]) * precise(self.weight[:, None])).sum(-1)
+            product = (precise(by_sentence[..., None]) * precise(right[:, None])).sum(dim=-2)
             return product.to(inputs.dtype).flatten(0, 1)
-        return torch.bmm(by_sentence, self.weight.mT).flatten(0, 1)
+        return torch.bmm(by_sentence, right).flatten(0, 1)
 
 
 def _suits_onednn(tensor: Tensor) -> bool:

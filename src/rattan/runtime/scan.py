@@ -97,12 +97,10 @@ def _mark_varying_sizes(arguments: Any, constants: Any, tapes: Sequence[Tape]) -
         if isinstance(constant, Tensor) and constant.dim() > 1:
             compilation.mark_varying(constant, 0, 1)
         elif isinstance(constant, SentenceMatrices) and isinstance(constant.product, Tape):
-            tape, positions = constant.product, 2 if constant.transposed else 1
             compilation.mark_varying(constant.rows, 0, 1)
-            compilation.mark_varying(next(leaves(tape.forward)), 0, positions)
-            compilation.mark_varying(next(leaves(tape.backward)), 0, 3 - positions)
+            compilation.mark_varying(next(leaves(constant.product.forward)), 0, 1)
             if not constant.transposed:
-                compilation.mark_varying(tape.slot, 1)
+                compilation.mark_varying(constant.product.slot, 1)
 
 
 def _unstack(nested: Any, length: int) -> Sequence[Any]:

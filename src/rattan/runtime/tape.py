@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from rattan.runtime.linear import Product, SentenceMatrices, StepLinear
+from rattan.runtime.linear import Product, SentenceMatrices, StepLinear, differentiable
 from rattan.runtime.products import Packed, PerSentence, matmul
 
 WeightGradient = Callable[[Tensor, Tensor], Tensor]
@@ -33,13 +33,17 @@ class Tape:
             self.forward = Packed.of(weight, bias, linear.dtype, max(rows))
             self.backward = Packed.of(weight.T, None, linear.dtype, max(rows))
             weight_gradient: WeightGradient = _shared_gradient
+            outputs = len(weight)
         else:
-            weight, bias = linear.weight, None
-            self.forward = PerSentence(weight.detach())
-            self.backward = PerSentence(weight.detach().mT)
+            weight, bias = linear.rows, None
+            self.forward = PerSentence(weight.detach(), linear.transposed)
+            self.backward = PerSentence(self.forward.matrices, not linear.transposed)
             weight_gradient = partial(_gradient_by_sentence, len(weight), linear.transposed)
+            outputs = weight.shape[2 if linear.transposed else 1]
         self._inputs: list[Tensor] = []
-        slots = _Gather.apply(weight, bias, sum(rows), self._inputs, weight_gradient)
+        slots = differentiable(
+            _Gather, weight, bias, (sum(rows), outputs), self._inputs, weight_gradient
+        )
         self._slots = iter(slots.split(list(rows)))
         self.slot: Tensor = next(self._slots)
         self.noted: Tensor | None = None
@@ -48,8 +52,7 @@ class Tape:
         if self.noted is not None:
             raise RuntimeError("a StepLinear may be called only once a step")
         self.noted = inputs.detach()
-        product: Tensor = _StepProduct.apply(inputs, self.slot, self.forward, self.backward)
-        return product
+        return differentiable(_StepProduct, inputs, self.slot, self.forward, self.backward)
 
     def end_step(self) -> None:
         if self.noted is not None:
@@ -76,12 +79,12 @@ class _Gather(Function):
         ctx: Any,
         weight: Tensor,
         bias: Tensor | None,
-        rows: int,
+        shape: tuple[int, int],
         inputs: list[Tensor],
         weight_gradient: WeightGradient,
     ) -> Tensor:
         ctx.inputs, ctx.weight_gradient, ctx.has_bias = inputs, weight_gradient, bias is not None
-        return weight.new_empty(()).expand(rows, weight.shape[-2])
+        return weight.new_empty(()).expand(shape)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
@@ -99,9 +102,8 @@ def _shared_gradient(gradients: Tensor, inputs: Tensor) -> Tensor:
 def _gradient_by_sentence(
     batch: int, transposed: bool, gradients: Tensor, inputs: Tensor
 ) -> Tensor:
-    """(steps * batch, outputs) and (steps * batch, inputs) to (batch, outputs, inputs)."""
+    """(steps * batch, outputs) and (steps * batch, inputs) to the shape of the matrices."""
     gradients, inputs = (
         part.unflatten(0, (-1, batch)).transpose(0, 1) for part in (gradients, inputs)
     )
-    # Either way the result lies in memory as the matrices do, which saves a copy.
-    return torch.bmm(inputs.mT, gradients).mT if transposed else torch.bmm(gradients.mT, inputs)
+    return torch.bmm(inputs.mT, gradients) if transposed else torch.bmm(gradients.mT, inputs)

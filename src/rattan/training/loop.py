@@ -141,9 +141,9 @@ class Loop:
     def _stop_if_diverged(self) -> None:
         if self._learner.skipped_in_a_row() >= _MOST_SKIPPED_IN_A_ROW:
             raise RattanError(
-                f"training diverged: by step {self._progress.step} the loss or its gradient had not "
-                f"been finite for {_MOST_SKIPPED_IN_A_ROW} updates or more; any earlier checkpoint "
-                "is intact, but start afresh with a lower --learning-rate"
+                f"training diverged: by step {self._progress.step} {_MOST_SKIPPED_IN_A_ROW} "
+                "updates in a row were not finite; any earlier checkpoint is intact, but start "
+                "afresh with a lower --learning-rate"
             )
 
     def _seconds(self) -> float:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from rattan.runtime.linear import Linear
+from rattan.runtime.linear import Linear, differentiable
 from rattan.runtime.machine import precise
 from rattan.runtime.products import Packed, matmul
 
@@ -34,10 +34,9 @@ def summed_cross_entropy(
             features, labels, is_label = (
                 part.index_select(0, real_first) for part in (features, labels, is_label)
             )
-    loss: Tensor = _CrossEntropy.apply(
-        features, projection.weight, labels, is_label, torch.is_grad_enabled()
+    return differentiable(
+        _CrossEntropy, features, projection.weight, labels, is_label, torch.is_grad_enabled()
     )
-    return loss
 
 
 class _CrossEntropy(Function):
@@ -80,9 +79,10 @@ def _loss_and_gradient(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = logits.softmax(dim=-1, dtype=torch.float32)
     else:
         probabilities = torch.softmax(logits, dim=-1, out=logits)
-    at_label = labels[:, None]
-    chosen = precise(probabilities.gather(1, at_label)[:, 0])
+    # Indexed, since `scatter_` copies a whole bfloat16 tensor to float32 and back on a CPU.
+    at_label = torch.arange(len(labels), device=labels.device), labels
+    chosen = precise(probabilities[at_label])
     # The label's gradient is p - 1, which rounds badly near p = 1. The others' sum does not.
-    others = probabilities.scatter_(1, at_label, 0).sum(dim=1, keepdim=True)
-    gradient = probabilities.scatter_(1, at_label, -others).to(logits.dtype)
-    return -chosen.clamp_min(torch.finfo(chosen.dtype).tiny).log(), gradient
+    probabilities[at_label] = probabilities.new_zeros(())
+    probabilities[at_label] = -probabilities.sum(dim=1)
+    return -chosen.clamp_min(torch.finfo(chosen.dtype).tiny).log(), probabilities.to(logits.dtype)

@@ -52,7 +52,10 @@ def prepare(
     corpus = Corpus.open(train, "train")
     dev_corpus = None if dev is None else Corpus.open(dev, "dev")
     test_corpus = None if test is None else Corpus.open(test, "test")
-    fingerprints = {"train": corpus.fingerprint, "dev": dev_corpus and dev_corpus.fingerprint}
+    fingerprints = {
+        "train": corpus.fingerprint,
+        "dev": dev_corpus.fingerprint if dev_corpus else None,
+    }
 
     folder = ModelFolder(out)
     previous = _previous_run(folder)

@@ -37,7 +37,8 @@ class Plain(Decoder):
         return None, _start_states(self.stack, encoded)
 
     def forward(self, embedded: Tensor, memory: None, state: LayerStates) -> Decoded:
-        return Decoded(*self.stack(embedded, states=state), attention=None)
+        features, state = self.stack(embedded, states=state)
+        return Decoded(features, state, attention=None)
 
 
 class Standard(Decoder):
@@ -68,7 +69,8 @@ class Standard(Decoder):
     def forward(self, embedded: Tensor, memory: Memory, state: FedState) -> Decoded:
         drives = next(iter(self.stack)).drives(embedded)
         keeps = tuple(layer.draw_mask(embedded, layer.cell.width) for layer in self.stack)
-        state, (features, weights) = scan(Standard._step, self, state, (drives, keeps), (memory,))
+        state, outputs = scan(Standard._step, self, state, (drives, keeps), (memory,))
+        features, weights = outputs
         return Decoded(features, state, weights)
 
     def _step(

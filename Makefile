@@ -1,0 +1,61 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+RIVALS_BIN := $(BIN:.venv/%=.venv-rivals/%)
+INSTALLED := .venv/installed
+
+.PHONY: demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 needs-gpu needs-data
+
+demo: $(INSTALLED)
+	$(BIN)/rattan demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python -m rattan.settings.reference > docs/settings.md
+
+benchmark: needs-data $(INSTALLED) .venv-rivals/installed
+	$(BIN)/python -m benchmarks.train_speed "$(DATA)" --rivals $(RIVALS_BIN)/python
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venv-rivals/installed: benchmarks/rivals.txt
+	$(PYTHON) -m venv .venv-rivals
+	$(RIVALS_BIN)/python -m pip install -q -c constraints.txt torch
+	$(RIVALS_BIN)/python -m pip install -q -r benchmarks/rivals.txt
+	$(RIVALS_BIN)/python -m pip install -q --no-deps OpenNMT-py==3.5.1 eole==0.6.4
+	touch $@
+
+# The GPU checks install and download nothing: they run the source on the PyTorch that is there.
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+RIVALS_PYTHON ?= $(firstword $(wildcard $(RIVALS_BIN)/python) $(GPU_PYTHON))
+FROM_SOURCE := PYTHONPATH="$(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))" $(GPU_PYTHON)
+
+gpu-check: needs-gpu needs-data gpu-tests gpu-iwslt15 gpu-speed
+
+gpu-tests: needs-gpu
+	$(FROM_SOURCE) -m pytest -q -m gpu
+
+gpu-iwslt15: needs-gpu needs-data
+	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)"
+
+gpu-speed: needs-gpu needs-data
+	$(FROM_SOURCE) -m benchmarks.train_speed "$(DATA)" --units 512 --reports 3 --rivals $(RIVALS_PYTHON)
+
+needs-gpu:
+	@$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no CUDA device.')"
+
+needs-data:
+	@test -d "$(DATA)" || { echo "Give DATA=FOLDER, the IWSLT15 en-vi files: see docs/speed.md."; exit 1; }

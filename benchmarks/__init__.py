@@ -1,0 +1,1 @@
+"""Measurements of Rattan beside its rivals. docs/speed.md says how to run them."""

@@ -1,0 +1,123 @@
+"""OpenNMT-py and Eole, set up to train their nearest model to the `iwslt15` preset."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.watch import Trainer
+
+# Both log "source/target tok/s".
+_SPEED = r"\d+/\s*(\d+) tok/s"
+_STEPS = 12_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    corpus: Path
+    work: Path
+    units: int
+    steps_per_report: int
+    gpu: bool
+
+
+def are_installed(python: str) -> bool:
+    probe = "import importlib.util as u; exit(not (u.find_spec('onmt') and u.find_spec('eole')))"
+    return subprocess.run([python, "-c", probe]).returncode == 0
+
+
+def rival_trainers(python: str, job: Job) -> list[Trainer]:
+    """Each rival at every precision that it offers on the device."""
+    for language in ("en", "vi"):
+        # They want a count beside each word, and add the special tokens themselves.
+        words = (job.corpus / f"vocab.{language}").read_bytes().splitlines()[3:]
+        (job.work / f"vocab.{language}").write_bytes(b"".join(word + b"\t1\n" for word in words))
+    for module in ("fasttext", "spacy"):
+        # Imported at start-up for features that training does not use.
+        (job.work / f"{module}.py").touch()
+    half = ["fp16"] if job.gpu else []
+    return [
+        *(_opennmt(python, job, precision) for precision in ["fp32", *half]),
+        *(_eole(python, job, precision) for precision in ["fp32", "bf16", *half]),
+    ]
+
+
+def _opennmt(python: str, job: Job, precision: str) -> Trainer:
+    model = {
+        "encoder_type": "brnn",
+        "layers": 2,
+        "hidden_size": job.units,
+        "word_vec_size": job.units,
+        "model_dtype": precision,
+        "save_model": str(job.work / "opennmt"),
+    }
+    config = _data(job) | _length_limits() | _recipe(job) | model
+    config["transforms"] = ["filtertoolong"]
+    return _trainer(f"OpenNMT-py {precision}", [python, "-m", "onmt.bin.train"], config, job)
+
+
+def _eole(python: str, job: Job, precision: str) -> Trainer:
+    on_spaces = {f"{side}_onmttok_kwargs": {"mode": "space"} for side in ("src", "tgt")}
+    config = _data(job) | {
+        "transforms": ["onmt_tokenize", "filtertoolong"],
+        "transforms_configs": {"onmt_tokenize": on_spaces, "filtertoolong": _length_limits()},
+        "training": _recipe(job)
+        | {"compute_dtype": precision, "model_path": str(job.work / "eole")},
+        "model": {
+            "architecture": "custom",
+            "layers": 2,
+            "hidden_size": job.units,
+            "input_feed": 1,
+            "embeddings": {"word_vec_size": job.units, "position_encoding_type": None},
+            "encoder": {"encoder_type": "brnn"},
+            "decoder": {"decoder_type": "rnn"},
+        },
+    }
+    return _trainer(f"Eole {precision}", [python, "-m", "eole.bin.main", "train"], config, job)
+
+
+def _data(job: Job) -> dict[str, Any]:
+    files = {"path_src": str(job.corpus / "train.en"), "path_tgt": str(job.corpus / "train.vi")}
+    return {
+        "data": {"train": files},
+        "src_vocab": str(job.work / "vocab.en"),
+        "tgt_vocab": str(job.work / "vocab.vi"),
+        "save_data": str(job.work / "data"),
+        "overwrite": True,
+        "seed": 1,
+        "report_every": job.steps_per_report,
+    }
+
+
+def _length_limits() -> dict[str, Any]:
+    # Their target length counts the start and end marks.
+    return {"src_seq_length": 50, "tgt_seq_length": 52}
+
+
+def _recipe(job: Job) -> dict[str, Any]:
+    return {
+        "batch_type": "sents",
+        "batch_size": 128,
+        # Sorting the whole corpus at once gives them as little padding as they can have.
+        "bucket_size": 140_000,
+        "optim": "sgd",
+        "learning_rate": 1.0,
+        "max_grad_norm": 5,
+        "dropout": [0.2],
+        "train_steps": _STEPS,
+        "valid_steps": _STEPS,
+        "save_checkpoint_steps": _STEPS,
+        # Loader processes help a GPU, and would only take cores from a CPU.
+        "num_workers": 2 if job.gpu else 0,
+        "world_size": 1,
+        "gpu_ranks": [0] if job.gpu else [],
+    }
+
+
+def _trainer(name: str, command: list[Any], config: dict[str, Any], job: Job) -> Trainer:
+    path = job.work / f"{name.replace(' ', '-')}.yaml"
+    path.write_text(json.dumps(config), encoding="utf-8")  # JSON is also YAML.
+    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(job.work)]))
+    return Trainer(name, [*command, "-config", path], _SPEED, {"PYTHONPATH": search_path})

@@ -1,0 +1,71 @@
+"""What only a CUDA device can show. `make gpu-check` runs these."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import rattan
+from rattan.data.batches import TIGHT
+from rattan.runtime.machine import Machine
+from rattan.training.learner import Learner
+from tests.helpers import PAIRS, TINY, batch_of, metrics_of, random_network
+
+pytestmark = pytest.mark.gpu
+
+SHAPES = [PAIRS, [([3] * 11, [4] * 9), *PAIRS], PAIRS[::-1], PAIRS * 4, PAIRS]
+
+
+def learner_on(device, precision="float32", **settings):
+    network = random_network(dtype=torch.float32, num_units=16, optimizer="sgd", **settings)
+    return Learner(network, Machine(torch.device(device), precision, 1))
+
+
+@pytest.mark.parametrize(
+    ("variant", "compiled"),
+    [
+        ({}, False),
+        ({}, True),
+        ({"attention": "none", "unit_type": "layer_norm_lstm"}, False),
+        ({"attention": "bahdanau", "attention_architecture": "gnmt", "unit_type": "gru"}, True),
+    ],
+    ids=str,
+)
+def test_replayed_graphs_train_as_the_cpu_does(variant, compiled):
+    cpu, gpu = (learner_on(device, learning_rate=0.05, **variant) for device in ("cpu", "cuda"))
+    if compiled:
+        assert gpu.compile(batch_of(PAIRS, gpu.grid)) is None
+    for step, pairs in enumerate(SHAPES):
+        cpu.step(batch_of(pairs, TIGHT), step)
+        gpu.step(batch_of(pairs, gpu.grid), step)
+    assert_close(gpu.network.weights(), cpu.network.weights(), rtol=1e-3, atol=1e-4)
+    assert gpu.take_totals() == pytest.approx(cpu.take_totals(), rel=1e-3)
+
+
+def test_dropout_in_a_graph_follows_the_step():
+    learner = learner_on("cuda", dropout=0.5)
+    gradient, found = learner.network.projection.weight.grad, []
+    for step in (0, 1, 0):
+        gradient.zero_()
+        learner.accumulate(batch_of(PAIRS, learner.grid), step)
+        found.append(gradient.clone())
+    assert_close(found[0], found[2])
+    assert not torch.allclose(found[0], found[1], atol=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_a_gpu_run_resumes_and_its_model_runs_on_the_cpu(tmp_path, corpus, unseen, precision):
+    settings = TINY | {"device": "cuda", "precision": precision, "decay_scheme": "none"}
+    settings |= {"num_units": 48, "learning_rate": 0.01, "steps_per_stats": 20}
+    for steps in (100, 400):
+        rattan.train(**corpus, out=tmp_path, quiet=True, **settings | {"num_train_steps": steps})
+    losses = [row["loss"] for row in metrics_of(tmp_path) if "loss" in row]
+    assert losses[-1] < losses[0] / 2
+    lines = [entry.english for entry in unseen]
+    models = [rattan.load(tmp_path, device=name, precision="float32") for name in ("cpu", "cuda")]
+    for search in (
+        {"beam_width": 0},
+        {"beam_width": 4},
+        {"infer_mode": "sample", "random_seed": 1},
+    ):
+        on_cpu, on_gpu = (model.translate(lines, **search) for model in models)
+        assert rattan.score(on_gpu, [on_cpu]).bleu > 95

@@ -1,0 +1,60 @@
+import math
+
+import pytest
+import sacrebleu
+
+import rattan
+
+OUTPUT, A, B = "Đây là cái ghế", "Đây là cái bàn", "Kia có cái ghế"
+
+
+@pytest.mark.parametrize(("references", "expected"), [([A], 70.71), ([B], 40.82), ([A, B], 100)])
+def test_the_worked_example(references, expected):
+    score = rattan.score([OUTPUT], [[line] for line in references], order=2)
+    assert round(score.bleu, 2) == expected
+
+
+def test_brevity():
+    assert rattan.score(["cái"], [[A]], order=1).bleu == pytest.approx(100 * math.exp(-3))
+
+
+def test_plain_text_scores_as_in_sacrebleu_with_empty_outputs_counted():
+    outputs = ["The cat sat on the mat, then left.", "", "It's raining."]
+    references = [["The cat sat on the mat and left.", "Good morning, all.", "It's raining!"]]
+    score = rattan.score(outputs, references)
+    assert score.bleu == sacrebleu.corpus_bleu(outputs, references).score
+    assert score.chrf == sacrebleu.corpus_chrf(outputs, references).score
+    assert (score.label, score.warning) == ("BLEU", None)
+    assert "tok:13a" in score.signature
+
+
+@pytest.mark.parametrize(
+    ("line", "tokeniser"),
+    [
+        ("我们喜欢北京。", "zh"),
+        ("私は東京が好きです。", "char"),
+        ("it &apos;s here , Ann .", "none"),
+    ],
+)
+def test_the_tokeniser_suits_the_text(line, tokeniser):
+    assert f"tok:{tokeniser}|" in rattan.score([line], [[line]]).signature
+
+
+def test_tokenised_text_is_labelled_and_a_mismatch_named():
+    plain, tokenised = ["Yes, it is."], ["Yes , it is ."]
+    assert rattan.score(tokenised, [tokenised]).label == "tokenised BLEU"
+    assert "--tokenized" in rattan.score(plain, [tokenised]).warning
+    assert "detokenise" in rattan.score(tokenised, [plain]).warning
+
+
+@pytest.mark.parametrize(
+    ("outputs", "references", "message"),
+    [
+        (["a", "b"], [["a"]], "2 outputs but 1"),
+        (["a"], ["a"], "list of lists"),
+        ([], [[]], "nothing"),
+    ],
+)
+def test_misuse_is_explained(outputs, references, message):
+    with pytest.raises(rattan.RattanError, match=message):
+        rattan.score(outputs, references)

@@ -1,0 +1,132 @@
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from rattan.runtime import compilation
+from rattan.runtime.dropout import Dropout
+from rattan.runtime.graphs import rehearsal
+from rattan.runtime.linear import Linear, StepLinear, freeze, set_precision
+from rattan.runtime.machine import Machine
+from rattan.runtime.scan import scan
+from rattan.training.learner import GRAPH_GRID, Learner, batch_loss
+from rattan.training.loss import summed_cross_entropy
+from tests.helpers import PAIRS, batch_of, gradients_of, random_network
+
+CPU = Machine(torch.device("cpu"), "float32", 1)
+
+
+def flat(gradients):
+    return torch.cat([gradient.flatten().double() for gradient in gradients.values()])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2), (torch.float16, 5e-3)]
+)
+@pytest.mark.parametrize("attention", ["scaled_luong", "normed_bahdanau"])
+def test_lower_precisions_only_round(dtype, tolerance, attention):
+    exact = random_network(num_units=16, attention=attention)
+    expected = flat(gradients_of(batch_loss(exact, batch_of()), exact))
+    network = random_network(num_units=16, attention=attention, dtype=torch.float32)
+    set_precision(network, dtype)
+    found = flat(gradients_of(batch_loss(network, batch_of()), network))
+    assert (found - expected).norm() < tolerance * expected.norm()
+
+
+def test_loss_in_chunks_agrees_with_plain_cross_entropy():
+    torch.manual_seed(0)
+    projection = Linear(5, 7, bias=False).double()
+    nn.init.normal_(projection.weight)
+    set_precision(projection, torch.float64)
+    features = torch.randn(40, 50, 5, dtype=torch.float64, requires_grad=True)
+    labels, is_label = torch.randint(7, (40, 50)), torch.rand(40, 50) < 0.7
+    logits = features[is_label] @ projection.weight.T
+    expected = 3 * nn.functional.cross_entropy(logits, labels[is_label], reduction="sum")
+    found = 3 * summed_cross_entropy(features, projection, labels, is_label)
+    inputs = (features, projection.weight)
+    assert_close(found, expected)
+    assert_close(torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs))
+
+
+def test_int8_is_close_and_ignores_batch_mates():
+    torch.manual_seed(0)
+    linear = Linear(64, 24)
+    nn.init.normal_(linear.weight)
+    nn.init.normal_(linear.bias)
+    inputs = torch.randn(5, 64) * torch.tensor([1, 1000, 1, 0, 0.01])[:, None]
+    expected = linear(inputs).detach()
+    freeze(linear, torch.int8)
+    found = linear(inputs)
+    assert ((found - expected).norm(dim=1) < 0.02 * expected.norm(dim=1)).all()
+    assert torch.equal(linear(inputs[:1]), found[:1])
+
+
+def test_a_map_called_twice_in_a_step_is_refused():
+    linear = StepLinear(2, 2)
+    with pytest.raises(RuntimeError, match="once a step"):
+        scan(lambda f, h, x: (f(f(h)), x), linear, torch.ones(1, 2), (torch.ones(3, 1, 2),))
+    assert linear.product is None
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_keeps_its_share_and_the_mean(rate):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(rate), torch.ones(501, 999)
+    dropped = dropout.apply(ones, dropout.draw(ones.shape, ones.device))
+    assert (dropped == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.02)
+
+
+def test_a_rehearsal_leaves_no_trace():
+    tensor, generator_state = torch.ones(3), torch.get_rng_state()
+    with rehearsal([tensor]):
+        tensor.normal_()
+    assert torch.equal(tensor, torch.ones(3))
+    assert torch.equal(torch.get_rng_state(), generator_state)
+
+
+@pytest.mark.parametrize(
+    "variant", [{}, {"unit_type": "gru", "attention": "bahdanau", "attention_architecture": "gnmt"}]
+)
+def test_a_step_never_reads_a_value_back(variant):
+    # A tensor on the meta device has no values, so any wait for the GPU would raise here.
+    network = random_network(dtype=torch.float32, dropout=0.2, **variant)
+    learner = Learner(network, Machine(torch.device("meta"), "float16", 1))
+    learner.step(batch_of(PAIRS, GRAPH_GRID), 0)
+    with pytest.raises((NotImplementedError, RuntimeError), match="meta"):
+        learner.take_totals()
+
+
+def test_the_thread_limit_holds_only_while_in_use():
+    before = torch.get_num_threads()
+    with Machine(torch.device("cpu"), "float32", before + 1).in_use():
+        assert torch.get_num_threads() == before + 1
+    assert torch.get_num_threads() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"attention": "scaled_luong", "encoder_type": "bi"},
+        {"attention": "normed_bahdanau", "attention_architecture": "gnmt_v2", "unit_type": "gru"},
+        {"attention": "dot", "unit_type": "layer_norm_lstm", "attention_query": "previous"},
+    ],
+    ids=str,
+)
+def test_compiled_steps_agree_with_eager_ones_and_serve_every_shape(variant):
+    learner = Learner(
+        random_network(dtype=torch.float32, num_units=16, dropout=0.3, **variant), CPU
+    )
+    if failure := learner.compile(batch_of()):
+        assert "C++ compiler" in failure
+        pytest.skip(failure)
+    network = learner.network
+    for batch in (batch_of(), batch_of(PAIRS * 3, GRAPH_GRID), batch_of(PAIRS[1:])):
+        results = []
+        for is_on in (False, True):
+            torch.manual_seed(0)
+            with compilation.compiling(is_on), torch.compiler.set_stance("fail_on_recompile"):
+                loss = batch_loss(network, batch)
+                results.append((loss, gradients_of(loss, network)))
+        assert_close(*results, rtol=1e-3, atol=1e-4)

@@ -94,7 +94,7 @@ class Embedding(nn.Module):
 
 def differentiable(function: type[Function], *arguments: Any) -> Tensor:
     """`function.apply`, which torch leaves untyped."""
-    return function.apply(*arguments)  # type: ignore[no-any-return, no-untyped-call]
+    return function.apply(*arguments)  # type: ignore[no-any-return]
 
 
 def set_precision(model: nn.Module, dtype: torch.dtype) -> None:

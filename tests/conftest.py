@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -39,6 +40,19 @@ def corpus(tmp_path_factory, entries):
             write_lines(folder / f"{role}.vi", [entry.vietnamese for entry in part]),
         )
         for role, part in {"train": entries[60:], "dev": entries[:20]}.items()
+    }
+
+
+@pytest.fixture(scope="session")
+def trees(corpus, entries):
+    """The same corpus, with its sources as dependency trees."""
+    parts = {"train": entries[60:], "dev": entries[:20]}
+    return {
+        role: (
+            write_lines(Path(f"{source}.conllu"), [entry.conllu for entry in parts[role]]),
+            target,
+        )
+        for role, (source, target) in corpus.items()
     }
 
 

@@ -102,7 +102,7 @@ class Equations:
         memory, states = self.encode(source)
         depth = s.num_decoder_layers
         same_depth = depth == s.num_encoder_layers
-        if not (s.pass_hidden_state and same_depth):
+        if not s.pass_hidden_state or len(states) != depth:
             states = [self.zero_state()] * depth
         if s.attention == "dot" and len(memory[0]) == 2 * d:
             memory = [m[:d] + m[d:] for m in memory]

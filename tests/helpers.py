@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from rattan.data.batches import TIGHT, pad_batch
-from rattan.data.encoded import EncodedCorpus, Sentences
+from rattan.data.encoded import EncodedCorpus
 from rattan.models.network import Network
 from rattan.runtime.linear import set_precision
 from rattan.settings.resolve import resolve_settings
@@ -28,7 +28,7 @@ TINY = {
 def random_network(entries=ENTRIES, dtype=torch.float64, seed=0, spread=0.6, **settings):
     """Every parameter is random, so that a misplaced bias or gain shows."""
     network = Network(
-        resolve_settings(**{"num_units": 4, "dropout": 0} | settings), entries, entries
+        resolve_settings(**{"num_units": 4, "dropout": 0} | settings), (entries, entries)
     )
     generator = torch.Generator().manual_seed(seed)
     for parameter in network.parameters():
@@ -39,18 +39,18 @@ def random_network(entries=ENTRIES, dtype=torch.float64, seed=0, spread=0.6, **s
     return network
 
 
-def corpus_of(pairs):
-    return EncodedCorpus(*(Sentences.of(side) for side in zip(*pairs, strict=True)), changes={})
-
-
-def batch_of(pairs=PAIRS, grid=TIGHT):
-    return pad_batch(corpus_of(pairs), np.arange(len(pairs)), grid)
+def batch_of(pairs=PAIRS, grid=TIGHT, tree_kind=None):
+    return pad_batch(EncodedCorpus.of(pairs, tree_kind), np.arange(len(pairs)), grid)
 
 
 def gradients_of(loss, network):
     names, parameters = zip(*network.named_parameters(), strict=True)
     gradients = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
     return {name: gradient.to_dense() for name, gradient in zip(names, gradients, strict=True)}
+
+
+def name_of(variant):
+    return ",".join(f"{name}={value}" for name, value in variant.items())
 
 
 def write_lines(path, lines):

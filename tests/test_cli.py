@@ -112,7 +112,7 @@ def test_bad_input_gets_one_line_and_touches_nothing(
 
 def test_help_and_score_never_import_torch(tmp_path):
     file = str(write_lines(tmp_path / "a", ["a b c d"]))
-    helps = [[name, "--help"] for name in ("train", "translate", "score", "info", "demo")]
+    helps = [[name, "--help"] for name in ("train", "translate", "score", "parse", "info", "demo")]
     program = f"""
 import contextlib, sys
 from rattan.cli.main import main
@@ -122,4 +122,4 @@ for arguments in {[["--help"], *helps, ["score", file, "--ref", file]]}:
 assert "torch" not in sys.modules
 """
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
-    assert shown.count(b"usage: rattan") == 6
+    assert shown.count(b"usage: rattan") == 7

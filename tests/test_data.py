@@ -5,18 +5,19 @@ from hypothesis import strategies as st
 
 from rattan import RattanError
 from rattan.data.batches import BatchOrder, Grid, cut_into_batches
-from rattan.data.encoded import encode_corpus
+from rattan.data.codec import Codec
+from rattan.data.encoded import EncodedCorpus, encode_corpus
 from rattan.settings.schema import TextSettings
 from rattan.text.tokeniser import Tokeniser
 from rattan.text.words import Words
-from tests.helpers import batch_of, corpus_of
+from tests.helpers import batch_of
 
-TOKENISERS = (Tokeniser(Words("abc", plain_text=False), None),) * 2
+CODEC = Codec(*[Tokeniser(Words("abc", plain_text=False), None)] * 2)
 TEXT = [("a", "b"), ("", "a"), ("a b c", "c"), ("b", ""), ("c", "a b")]
 
 
 def encode(folder, text=TEXT, key="key", **settings):
-    return encode_corpus(text, TOKENISERS, TextSettings(src_max_len=2, **settings), folder, key)
+    return encode_corpus(text, CODEC, TextSettings(src_max_len=2, **settings), folder, key)
 
 
 def test_blank_and_long_pairs_are_dropped_whole_and_counted(tmp_path):
@@ -73,7 +74,7 @@ def test_each_epoch_has_every_pair_once_with_little_padding(batch_tokens):
     random = np.random.default_rng(0)
     sources = random.integers(5, 40, 5000)
     targets = sources + random.integers(-4, 5, 5000)
-    corpus = corpus_of([([3] * s, [3] * t) for s, t in zip(sources, targets, strict=True)])
+    corpus = EncodedCorpus.of([([3] * s, [3] * t) for s, t in zip(sources, targets, strict=True)])
     order = BatchOrder(corpus, seed=1, batch_size=32, batch_tokens=batch_tokens)
     steps = order.steps_per_epoch
     first, second = ([order[start + step] for step in range(steps)] for start in (0, steps))

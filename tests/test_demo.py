@@ -1,4 +1,5 @@
 import re
+import sys
 
 import pytest
 
@@ -25,13 +26,17 @@ def test_adjectives_follow_the_noun(entries):
 
 
 def test_the_test_sentences_are_unseen(tmp_path):
-    unseen = {entry.english for entry in write_phrasebook(tmp_path)}
-    assert unseen == set(read_lines(tmp_path / "test.en"))
+    write_phrasebook(tmp_path)
+    unseen = set(read_lines(tmp_path / "test.en"))
+    assert len(unseen) == 300
     assert not unseen & {*read_lines(tmp_path / "train.en"), *read_lines(tmp_path / "dev.en")}
 
 
 @pytest.mark.slow
-def test_the_demo_learns_the_phrasebook(command, tmp_path):
-    outcome = command("demo", "--out", tmp_path)
+@pytest.mark.parametrize("flags", [[], ["--preset", "dependency-dynamic"]], ids=str)
+def test_the_demo_learns_the_phrasebook_with_no_parser(command, tmp_path, monkeypatch, flags):
+    for library in ("spacy", "stanza"):
+        monkeypatch.setitem(sys.modules, library, None)
+    outcome = command("demo", "--out", tmp_path, *flags)
     assert float(re.search(r"BLEU (\S+) on 300 unseen synthetic", outcome.out)[1]) > 95
     assert outcome.out.splitlines()[-1].strip().startswith("rattan train --train")

@@ -9,6 +9,7 @@ from rattan.data.batches import TIGHT
 from rattan.runtime.machine import Machine
 from rattan.training.learner import Learner
 from tests.helpers import PAIRS, TINY, batch_of, metrics_of, random_network
+from tests.test_tree_encoders import HEADS, pairs_of, tree_of
 
 pytestmark = pytest.mark.gpu
 
@@ -39,6 +40,22 @@ def test_replayed_graphs_train_as_the_cpu_does(variant, compiled):
         gpu.step(batch_of(pairs, gpu.grid), step)
     assert_close(gpu.network.weights(), cpu.network.weights(), rtol=1e-3, atol=1e-4)
     assert gpu.take_totals() == pytest.approx(cpu.take_totals(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("preset", "compiled"),
+    [("constituency", False), ("dependency-sequences", False), ("dependency-dynamic", True)],
+)
+def test_tree_encoders_replay_with_other_trees_of_the_same_shape(preset, compiled):
+    cpu, gpu = (learner_on(name, preset=preset, learning_rate=0.05) for name in ("cpu", "cuda"))
+    kind = cpu.network.encoder.reads
+    pairs, _ = pairs_of(cpu.network, list(map(tree_of, HEADS)))
+    if compiled:
+        assert gpu.compile(batch_of(pairs, gpu.grid, kind)) is None
+    for step, part in enumerate([pairs, pairs[::-1], pairs[1:], pairs * 3]):
+        cpu.step(batch_of(part, TIGHT, kind), step)
+        gpu.step(batch_of(part, gpu.grid, kind), step)
+    assert_close(gpu.network.weights(), cpu.network.weights(), rtol=1e-3, atol=1e-4)
 
 
 def test_dropout_in_a_graph_follows_the_step():

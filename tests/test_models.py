@@ -12,7 +12,7 @@ from rattan.settings.resolve import resolve_settings
 from rattan.text.vocabulary import END, START
 from rattan.training.learner import GRAPH_GRID, batch_loss
 from tests.equations import Equations
-from tests.helpers import PAIRS, batch_of, gradients_of, random_network
+from tests.helpers import PAIRS, batch_of, gradients_of, name_of, random_network
 
 CELLS = ["lstm", "gru", "layer_norm_lstm"]
 ENCODERS = ["uni", "bi", "gnmt"]
@@ -49,10 +49,6 @@ VARIANTS = [
     {"share_vocab": True, "tie_projection": False},
     {"forget_bias": -0.5},
 ]
-
-
-def name_of(variant):
-    return ",".join(f"{name}={value}" for name, value in variant.items())
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=name_of)
@@ -136,7 +132,7 @@ def test_starting_values():
     settings = resolve_settings(
         num_units=64, unit_type="gru", attention="normed_bahdanau", init_weight=0.25
     )
-    network = Network(settings, 50, 50)
+    network = Network(settings, (50, 50))
     network.initialise()
     for name, value in network.named_parameters():
         if value.dim() == 2:
@@ -148,6 +144,6 @@ def test_starting_values():
 
 @pytest.mark.parametrize("init_op", ["glorot_uniform", "glorot_normal"])
 def test_glorot_variance(init_op):
-    network = Network(resolve_settings(num_units=100, init_op=init_op), 300, 300)
+    network = Network(resolve_settings(num_units=100, init_op=init_op), (300, 300))
     network.initialise()
     assert network.source_embedding.weight.var().item() == pytest.approx(2 / 400, rel=0.05)

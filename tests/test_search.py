@@ -11,6 +11,7 @@ from rattan.search.single import greedy_search, sample
 from rattan.text.vocabulary import END, START, UNKNOWN
 from tests.equations import Equations
 from tests.helpers import batch_of, random_network
+from tests.tree_equations import TreeEquations
 
 WORDS = [UNKNOWN, 3, 4]
 SOURCES = [[3, 4, 4, 0], [4], [3, 3]]
@@ -84,6 +85,20 @@ def test_a_narrow_beam_keeps_the_best_extensions(length_weight, coverage_weight,
                     offers[extended] = score(extended, len(output) + (token != END), covers=False)
             beam = sorted(offers, key=offers.get, reverse=True)[:width]
         assert_same(hypotheses, beam, score)
+
+
+def test_dl4mt_ranks_by_log_probability_per_token():
+    network = tiny_network(preset="dl4mt")
+    penalties = Penalties(length_weight=1, coverage_weight=0, averages=True)
+    [found] = beam_search(decoding_of(network, SOURCES[:1]), torch.tensor([3]), 100, penalties)
+    equations = TreeEquations(network.settings, dict(network.named_parameters()))
+
+    def score(output):
+        logits, _ = equations.decode((SOURCES[0], None), [START, *output[:-1]])
+        return float(logits.log_softmax(-1)[range(len(output)), list(output)].mean())
+
+    ended = [(*words, END) for n in (1, 2) for words in product(WORDS, repeat=n)]
+    assert_same(found, [*ended, *product(WORDS, repeat=3)], score)
 
 
 @pytest.mark.parametrize("attention", ["none", "bahdanau"])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rattan import RattanError
-from rattan.text.corpus import Corpus
+from rattan.data.corpus import Corpus
 from rattan.text.lines import language_of, normalise, read_lines
 from rattan.text.moses import MosesStyle, looks_tokenised
 from rattan.text.subwords import Subwords

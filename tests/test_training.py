@@ -93,6 +93,22 @@ def test_a_gradient_that_is_not_finite_changes_nothing(rule, poison):
     assert (totals.updates, totals.skipped, learner.skipped_in_a_row()) == (2, 1, 0)
 
 
+def test_the_average_is_of_recent_weights_and_leaves_training_alone():
+    learners = [Learner(random_network(average_weights=on), DOUBLE) for on in (True, False)]
+    history = []
+    for step in range(30):
+        for learner in learners:
+            learner.step(batch_of(), step)
+            with learner.as_kept() as network:
+                history.append(network.projection.weight.detach().clone())
+    assert_close(*(learner.network.weights() for learner in learners), rtol=0, atol=0)
+    shares = [math.comb(step + 19, 19) for step in range(30)]
+    expected = sum(share * raw for share, raw in zip(shares, history[1::2], strict=True)) / sum(
+        shares
+    )
+    assert_close(history[-2], expected)
+
+
 def test_loss_scaling_is_undone_and_backs_off():
     exact = Learner(random_network(optimizer="sgd"), DOUBLE)
     network = random_network(optimizer="sgd", dtype=torch.float32)
@@ -326,10 +342,10 @@ def test_two_runs_cannot_share_a_folder(tmp_path, corpus, monkeypatch):
 
 
 @pytest.mark.parametrize("preset", preset_names())
-def test_every_preset_trains_and_translates(tmp_path, corpus, preset):
+def test_every_preset_trains_and_translates(tmp_path, trees, preset):
     small = {"num_units": 8, "num_train_steps": 2, "batch_size": 8, "threads": 1}
-    model = rattan.train(corpus["train"], tmp_path, preset=preset, quiet=True, **small)
-    assert all(model.translate(["I want a red bag."]))
+    model = rattan.train(trees["train"], tmp_path, preset=preset, quiet=True, **small)
+    assert all(model.translate(rattan.read_trees(trees["dev"][0])))
     assert (tmp_path / "target.spm").exists() == preset.startswith("wmt16")
 
 
@@ -337,7 +353,7 @@ def test_a_given_vocabulary_can_be_shared(tmp_path, corpus):
     write_lines(tmp_path / "words.en", ["<unk>", "<s>", "</s>", "will", "a"])
     write_lines(tmp_path / "words.vi", ["sẽ", "a"])
     model = train(corpus, tmp_path / "m", vocab_prefix=tmp_path / "words", share_vocab=True)
-    assert model.source_tokeniser.encode(["a sẽ will cat"]) == [[4, 5, 3, 0]]
+    assert model.codec.source.encode(["a sẽ will cat"]) == [[4, 5, 3, 0]]
     assert model.network.source_embedding is model.network.target_embedding
 
 

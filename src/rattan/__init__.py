@@ -12,21 +12,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rattan.errors import RattanError
-    from rattan.evaluation.metrics import Score, score
-    from rattan.models.folder import info
-    from rattan.search.translator import Translation, Translator, load
-    from rattan.training.run import train
-
-__all__ = ["RattanError", "Score", "Translation", "Translator", "info", "load", "score", "train"]
+    from rattan.errors import RattanError as RattanError
+    from rattan.evaluation.metrics import Score as Score
+    from rattan.evaluation.metrics import score as score
+    from rattan.models.encoders.base import Encoded as Encoded
+    from rattan.models.encoders.check import check_encoder as check_encoder
+    from rattan.models.encoders.custom import CustomEncoder as CustomEncoder
+    from rattan.models.encoders.custom import EncoderOptions as EncoderOptions
+    from rattan.models.folder import info as info
+    from rattan.runtime.linear import Embedding as Embedding
+    from rattan.runtime.linear import Linear as Linear
+    from rattan.search.loading import load as load
+    from rattan.search.translator import Translation as Translation
+    from rattan.search.translator import Translator as Translator
+    from rattan.syntax.files import read_trees as read_trees
+    from rattan.syntax.parse import parse as parse
+    from rattan.training.run import train as train
 
 _HOMES = {
+    "CustomEncoder": "models.encoders.custom",
+    "Embedding": "runtime.linear",
+    "Encoded": "models.encoders.base",
+    "EncoderOptions": "models.encoders.custom",
+    "Linear": "runtime.linear",
     "RattanError": "errors",
     "Score": "evaluation.metrics",
     "Translation": "search.translator",
     "Translator": "search.translator",
+    "check_encoder": "models.encoders.check",
     "info": "models.folder",
-    "load": "search.translator",
+    "load": "search.loading",
+    "parse": "syntax.parse",
+    "read_trees": "syntax.files",
     "score": "evaluation.metrics",
     "train": "training.run",
 }
@@ -39,4 +56,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 import rattan
+from rattan.data.codec import Syntax
 from rattan.settings.schema import GROUPS
 
 
@@ -27,8 +28,10 @@ def run(options: dict[str, Any]) -> None:
     for side, text in info["text"].items():
         style = "tokenised" if text["moses"] else "plain"
         print(f"{side.capitalize()}: {style} text, {text['entries']:,} vocabulary entries.")
+    if info["syntax"]:
+        print(f"Trees: {Syntax(**info['syntax']).describe()}.")
     for group in GROUPS:
         print(f"\n{group.__doc__}")
         for name in group.model_fields:
-            if info["settings"][name] is not None:
+            if info["settings"][name] not in (None, {}):
                 print(f"  {name:26}{info['settings'][name]}")

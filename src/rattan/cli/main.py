@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from rattan.cli.parser import Parser
+from rattan.cli.arguments import Parser
 from rattan.errors import RattanError
 
 _COMMANDS = {
@@ -15,6 +15,7 @@ _COMMANDS = {
     "train": "train a translator on a parallel corpus, or resume training it",
     "translate": "translate a file or standard input",
     "score": "score translations with BLEU and chrF",
+    "parse": "parse text into dependency trees with spaCy or Stanza",
     "info": "show a model's settings and size",
 }
 # What a shell reports for a process that these signals ended.

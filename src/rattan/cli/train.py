@@ -14,7 +14,12 @@ from rattan.settings.schema import GROUPS
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --train SRC TGT --out DIR [--preset NAME] [--SETTING VALUE]..."
     files: dict[str, Any] = {"nargs": 2, "metavar": ("SRC", "TGT")}
-    parser.add_argument("--train", required=True, help="a sentence a line, aligned", **files)
+    parser.add_argument(
+        "--train",
+        required=True,
+        help="aligned: a sentence a line, or SRC as .conllu or .ptb",
+        **files,
+    )
     parser.add_argument("--dev", help="picks the best weights; held out if not given", **files)
     parser.add_argument("--test", help="translated and scored at the end", **files)
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder")
@@ -26,8 +31,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any]) -> None:
-    score = rattan.train(**options).test_score
-    if score:
-        print(f"Test {score.label} {score.bleu:.2f}, chrF {score.chrf:.2f} ({score.signature})")
+    model = rattan.train(**options)
+    if score := model.test_score:
+        trees = ", on derived trees" if model.codec.syntax and model.codec.syntax.derived else ""
+        print(
+            f"Test {score.label} {score.bleu:.2f}, chrF {score.chrf:.2f}{trees} ({score.signature})"
+        )
     if not options["quiet"]:
-        print(f"To translate: rattan translate {shlex.quote(options['out'])} FILE", file=sys.stderr)
+        trust = " --trust-encoder" if model.settings.custom_encoder else ""
+        folder = shlex.quote(options["out"])
+        print(f"To translate: rattan translate {folder} FILE{trust}", file=sys.stderr)

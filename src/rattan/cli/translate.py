@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,18 @@ import rattan
 from rattan.cli.flags import add_settings
 from rattan.files import atomic_write
 from rattan.settings.schema import MachineSettings, SearchSettings
-from rattan.text.lines import decode_lines, read_lines
+from rattan.syntax.files import read_sentences, refuse_unnamed_trees
+from rattan.syntax.tree import Sentence
+from rattan.text.lines import decode_lines
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DIR [FILE] [-o FILE] [--beam-width K] [--tokenized] ..."
     parser.epilog = "A search setting that is not given is the one stored with the model."
     parser.add_argument("folder", metavar="DIR", help="the model folder")
-    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", default="-", help="text, .conllu or .ptb; default: stdin"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: stdout")
     parser.add_argument(
         "--tokenized",
@@ -36,17 +41,21 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--scores", action="store_true", help="start lines with a score and a tab")
     parser.add_argument("--random-seed", type=int, metavar="N", help="makes sampling repeatable")
+    parser.add_argument("--parser", metavar="NAME", help="parses plain text for a tree model")
+    parser.add_argument(
+        "--trust-encoder", action="store_true", help="run the model's own encoder.py, if it has one"
+    )
     add_settings(parser, SearchSettings, show_defaults=False)
     add_settings(parser, MachineSettings)
 
 
 def run(options: dict[str, Any]) -> None:
     folder, file, output, with_scores = map(options.pop, ("folder", "file", "output", "scores"))
-    machine = {name: options.pop(name) for name in MachineSettings.model_fields if name in options}
-    translator = rattan.load(folder, **machine)
-    lines = (
-        decode_lines(sys.stdin.buffer, "standard input") if file == "-" else read_lines(Path(file))
+    for_loading = ("parser", "trust_encoder", *MachineSettings.model_fields)
+    translator = rattan.load(
+        folder, **{name: options.pop(name) for name in for_loading if name in options}
     )
+    lines = _standard_input() if file == "-" else read_sentences(Path(file))
     if file == "-" and sys.stdin.isatty():
         options["lines_at_once"] = 1
     with nullcontext(sys.stdout.buffer) if output == "-" else atomic_write(Path(output)) as sink:
@@ -54,3 +63,8 @@ def run(options: dict[str, Any]) -> None:
             for text, score in translations:
                 sink.write((f"{score:.4f}\t{text}\n" if with_scores else f"{text}\n").encode())
             sink.flush()
+
+
+def _standard_input() -> Iterator[Sentence]:
+    name = "standard input"
+    return refuse_unnamed_trees(decode_lines(sys.stdin.buffer, name), name)

@@ -1,13 +1,20 @@
 """Grouping sentences of like length, and padding them into tensors."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rattan.data.encoded import EncodedCorpus, Integers, Sentences
+from rattan.data.encoded import EncodedCorpus, Sentences
+from rattan.syntax.schedules import (
+    Constituents,
+    Dependencies,
+    Integers,
+    plan_constituents,
+    plan_dependencies,
+)
 from rattan.text.vocabulary import START
 
 
@@ -16,6 +23,17 @@ class Source(NamedTuple):
     """(source_len, batch)"""
     is_real: Tensor
     """(source_len, batch), False at padding"""
+    tree: Dependencies | Constituents | None = None
+
+    @property
+    def dependencies(self) -> Dependencies:
+        assert isinstance(self.tree, Dependencies), 'the encoder must set reads = "dependency"'
+        return self.tree
+
+    @property
+    def constituents(self) -> Constituents:
+        assert isinstance(self.tree, Constituents), 'the encoder must set reads = "constituency"'
+        return self.tree
 
 
 class Batch(NamedTuple):
@@ -33,6 +51,8 @@ class Grid:
     source: int = 1
     target: int = 1
     rows: int = 1
+    fixed_steps: bool = False
+    """The steps of a tree scan have one width, and their number is rounded up too."""
 
 
 TIGHT = Grid()
@@ -40,13 +60,20 @@ TIGHT = Grid()
 
 def pad_source(sentences: Sentences, indices: Integers, grid: Grid = TIGHT) -> Source:
     length = _round_up(sentences.lengths[indices].max(), grid.source)
-    ids, lengths = sentences.padded(indices, length, _round_up(len(indices), grid.rows))
-    return Source(torch.from_numpy(ids), torch.from_numpy(np.arange(length)[:, None] < lengths))
+    table, lengths = sentences.padded(indices, length, _round_up(len(indices), grid.rows))
+    is_real = np.arange(length)[:, None] < lengths
+    tree: Dependencies | Constituents | None = None
+    if sentences.tree_kind == "constituency":
+        tree = plan_constituents(table, is_real, fixed_width=grid.fixed_steps)
+    elif sentences.tree_kind:
+        scheduled = sentences.tree_kind == "dependency"
+        tree = plan_dependencies(table, is_real, scheduled=scheduled, fixed_width=grid.fixed_steps)
+    return Source(*map(_as_tensors, (table[0], is_real, tree)))
 
 
 def pad_batch(corpus: EncodedCorpus, indices: Integers, grid: Grid = TIGHT) -> Batch:
     length = _round_up(corpus.target.lengths[indices].max() + 1, grid.target)
-    labels, lengths = corpus.target.padded(indices, length, _round_up(len(indices), grid.rows))
+    (labels,), lengths = corpus.target.padded(indices, length, _round_up(len(indices), grid.rows))
     target = np.concatenate([np.full_like(labels[:1], START), labels])
     is_label = np.arange(length)[:, None] <= lengths
     is_label[:, len(indices) :] = False
@@ -106,6 +133,12 @@ class BatchOrder:
             most_tokens=self._most_tokens,
         )
         return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _as_tensors(nested: Any) -> Any:
+    if isinstance(nested, np.ndarray):
+        return torch.from_numpy(np.ascontiguousarray(nested))
+    return nested._make(map(_as_tensors, nested)) if hasattr(nested, "_make") else nested
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -11,14 +11,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rattan.data.codec import Codec, Tokens, TreeKind, table_width
+from rattan.data.corpus import Pair
 from rattan.errors import RattanError
 from rattan.files import atomic_write, write_atomically
 from rattan.settings.schema import TextSettings
-from rattan.text.corpus import Pair
-from rattan.text.tokeniser import Tokeniser
+from rattan.syntax.schedules import Integers
 from rattan.text.vocabulary import END, UNKNOWN
-
-Integers = NDArray[np.int64]
 
 _PAIRS_AT_ONCE = 10_000
 _STORED = np.dtype("<i4")
@@ -26,34 +25,47 @@ _SUMMARY = "summary.json"
 
 
 class Sentences:
-    """One side of a corpus: all its ids end to end, and the length of each sentence."""
+    """One side of a corpus: a row for each token, end to end, and the length of each sentence."""
 
-    def __init__(self, ids: NDArray[np.int32], lengths: Sequence[int] | NDArray[np.int32]) -> None:
-        self.ids = ids
+    def __init__(
+        self,
+        table: NDArray[np.int32],
+        lengths: Sequence[int] | NDArray[np.int32],
+        tree_kind: TreeKind | None = None,
+    ) -> None:
+        """table: (tokens, columns). The first column is the ids, and any others the trees."""
+        self.table = table
+        self.ids = table[:, 0]
+        self.tree_kind = tree_kind
         self.lengths: Integers = np.asarray(lengths, dtype=np.int64)
         self._starts = self.lengths.cumsum() - self.lengths
 
     @classmethod
-    def of(cls, sentences: Sequence[Sequence[int]]) -> Self:
-        ids = np.fromiter(chain.from_iterable(sentences), _STORED)
-        return cls(ids, [len(sentence) for sentence in sentences])
+    def of(cls, sentences: Sequence[Tokens], tree_kind: TreeKind | None = None) -> Self:
+        table = np.array([*chain.from_iterable(sentences)], _STORED)
+        lengths = [len(sentence) for sentence in sentences]
+        return cls(table.reshape(-1, table_width(tree_kind)), lengths, tree_kind)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def unknown_rate(self) -> float:
-        return np.count_nonzero(self.ids == UNKNOWN) / len(self.ids)
+        return int(np.count_nonzero(self.ids == UNKNOWN)) / len(self.ids)
 
     def padded(self, indices: Integers, length: int, rows: int) -> tuple[Integers, Integers]:
-        """Ids (length, rows), filled out with end marks, and lengths (rows,), 0 in spare rows."""
+        """The table (columns, length, rows) and the lengths (rows,), which are 0 in spare rows.
+
+        Ids are filled out with end marks, and the other columns with zeros.
+        """
         lengths, starts = np.zeros((2, rows), np.int64)
         lengths[: len(indices)] = self.lengths[indices]
         starts[: len(indices)] = self._starts[indices]
         positions = np.arange(length)[:, None]
         is_real = positions < lengths
-        ids = np.full((length, rows), END, np.int64)
-        ids[is_real] = self.ids[(starts + positions)[is_real]]
-        return ids, lengths
+        table = np.zeros((self.table.shape[1], length, rows), np.int64)
+        table[0] = END
+        table[:, is_real] = self.table[(starts + positions)[is_real]].T
+        return table, lengths
 
 
 @dataclass(frozen=True)
@@ -63,43 +75,42 @@ class EncodedCorpus:
     changes: dict[str, int]
     """How many pairs were dropped or truncated, by reason."""
 
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[Tokens, Tokens]], tree_kind: TreeKind | None = None) -> Self:
+        source = Sentences.of([source for source, _ in pairs], tree_kind)
+        return cls(source, Sentences.of([target for _, target in pairs]), changes={})
+
     def __len__(self) -> int:
         return len(self.source)
 
 
 def encode_corpus(
-    pairs: Iterable[Pair],
-    tokenisers: tuple[Tokeniser, Tokeniser],
-    settings: TextSettings,
-    cache: Path,
-    key: str,
+    pairs: Iterable[Pair], codec: Codec, settings: TextSettings, cache: Path, key: str
 ) -> EncodedCorpus:
     """Map the corpus in `cache`, first writing it there unless it was written under `key`."""
     try:
-        return _open(cache, key)
+        return _open(cache, key, codec.tree_kind)
     except (OSError, ValueError):
-        _write(pairs, tokenisers, settings, cache, key)
-        return _open(cache, key)
+        _write(pairs, codec, settings, cache, key)
+        return _open(cache, key, codec.tree_kind)
 
 
-def _open(cache: Path, key: str) -> EncodedCorpus:
+def _open(cache: Path, key: str, tree_kind: TreeKind | None) -> EncodedCorpus:
     summary = json.loads((cache / _SUMMARY).read_bytes())
     if summary["key"] != key:
         raise ValueError("the cache is of another corpus")
     lengths = np.fromfile(cache / "lengths", _STORED).reshape(summary["pairs"], 2).T
-    source, target = (
-        Sentences(np.memmap(cache / name, _STORED, "r", shape=int(side.sum())), side)
-        for name, side in zip(("source", "target"), lengths, strict=True)
-    )
+
+    def side(name: str, lengths: NDArray[np.int32], kind: TreeKind | None) -> Sentences:
+        shape = (int(lengths.sum()), table_width(kind))
+        return Sentences(np.memmap(cache / name, _STORED, "r", shape=shape), lengths, kind)
+
+    source, target = side("source", lengths[0], tree_kind), side("target", lengths[1], None)
     return EncodedCorpus(source, target, summary["changes"])
 
 
 def _write(
-    pairs: Iterable[Pair],
-    tokenisers: tuple[Tokeniser, Tokeniser],
-    settings: TextSettings,
-    cache: Path,
-    key: str,
+    pairs: Iterable[Pair], codec: Codec, settings: TextSettings, cache: Path, key: str
 ) -> None:
     cache.mkdir(exist_ok=True)
     # The summary vouches for the other files, so it goes first and comes back last.
@@ -112,18 +123,14 @@ def _write(
         atomic_write(cache / "lengths") as length_file,
     ):
         remaining = iter(pairs)
-        while chunk := list(islice(remaining, _PAIRS_AT_ONCE)):
-            sources, targets = (
-                tokeniser.encode(lines, tokenized=True)
-                for tokeniser, lines in zip(tokenisers, zip(*chunk, strict=True), strict=True)
+        while lot := list(islice(remaining, _PAIRS_AT_ONCE)):
+            kept = EncodedCorpus.of(
+                [*_within_limits(lot, codec, settings, changes)], codec.tree_kind
             )
-            kept = list(_within_limits(sources, targets, settings, changes))
-            source, target = (Sentences.of([pair[side] for pair in kept]) for side in (0, 1))
-            source_file.write(source.ids.tobytes())
-            target_file.write(target.ids.tobytes())
-            length_file.write(
-                np.stack([source.lengths, target.lengths], 1).astype(_STORED).tobytes()
-            )
+            lengths = np.stack([kept.source.lengths, kept.target.lengths], axis=1)
+            source_file.write(kept.source.table.tobytes())
+            target_file.write(kept.target.table.tobytes())
+            length_file.write(lengths.astype(_STORED).tobytes())
             kept_count += len(kept)
         if not kept_count:
             raise RattanError(
@@ -135,14 +142,17 @@ def _write(
 
 
 def _within_limits(
-    sources: list[list[int]], targets: list[list[int]], limits: TextSettings, changes: Counter[str]
-) -> Iterator[tuple[list[int], list[int]]]:
+    pairs: Sequence[Pair], codec: Codec, limits: TextSettings, changes: Counter[str]
+) -> Iterator[tuple[Tokens, Tokens]]:
+    sources = codec.encode_sources([source for source, _ in pairs], tokenized=True)
+    targets = codec.target.encode([target for _, target in pairs], tokenized=True)
     for source, target in zip(sources, targets, strict=True):
         if not source or not target:
             changes["dropped for a blank side"] += 1
         elif len(source) <= limits.src_max_len and len(target) <= limits.tgt_max_len:
             yield source, target
-        elif limits.long_pairs == "truncate":
+        # Part of a tree is no tree.
+        elif limits.long_pairs == "truncate" and not codec.syntax:
             changes["truncated"] += 1
             yield source[: limits.src_max_len], target[: limits.tgt_max_len]
         else:

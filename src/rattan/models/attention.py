@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rattan.errors import RattanError
 from rattan.models.encoders.base import Encoded
 from rattan.runtime.linear import Linear, Multiplying, SentenceMatrices, StepLinear
 from rattan.runtime.machine import precise
@@ -89,11 +90,11 @@ class Luong(Attention):
 
 
 class Bahdanau(Attention):
-    """v · tanh(Wk m + Wq q). `normed` adds a bias inside and gives v the learnt length g."""
+    """v · tanh(Wk m + Wq q), with a `bias` inside or not. `normed` gives v the learnt length g."""
 
-    def __init__(self, annotation_width: int, width: int, *, normed: bool) -> None:
+    def __init__(self, annotation_width: int, width: int, *, normed: bool, bias: bool) -> None:
         super().__init__(annotation_width)
-        self.key = Linear(annotation_width, width, bias=normed)
+        self.key = Linear(annotation_width, width, bias=bias)
         self.query = StepLinear(width, width, bias=False)
         self.vector = nn.Parameter(torch.empty(1, width))
         self.gain = nn.Parameter(torch.tensor(width**-0.5)) if normed else None
@@ -112,7 +113,11 @@ class Bahdanau(Attention):
 def build_attention(annotation_width: int, settings: ModelSettings) -> Attention:
     kind, width = settings.attention, settings.num_units
     if kind == "dot":
+        if annotation_width % width:
+            raise RattanError(f"dot attention cannot read annotations {annotation_width} wide")
         return Dot(width)
     if kind in ("luong", "scaled_luong"):
         return Luong(annotation_width, width, scaled=kind == "scaled_luong")
-    return Bahdanau(annotation_width, width, normed=kind == "normed_bahdanau")
+    is_normed = kind == "normed_bahdanau"
+    has_bias = is_normed or settings.attention_architecture == "conditional"
+    return Bahdanau(annotation_width, width, normed=is_normed, bias=has_bias)

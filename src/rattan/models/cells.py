@@ -111,7 +111,8 @@ def driven(product: Tensor, drive: Tensor | None) -> Tensor:
     return precise(product if drive is None else product + drive)
 
 
+CELLS: dict[str, type[Lstm | Gru]] = {"lstm": Lstm, "gru": Gru, "layer_norm_lstm": LayerNormLstm}
+
+
 def build_cell(early_width: int, late_width: int, settings: ModelSettings) -> Cell:
-    kind = {"lstm": Lstm, "gru": Gru, "layer_norm_lstm": LayerNormLstm}[settings.unit_type]
-    cell: Cell = kind(early_width, late_width, settings)
-    return cell
+    return CELLS[settings.unit_type](early_width, late_width, settings)

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
+from rattan.data.codec import Codec, Syntax
 from rattan.errors import RattanError
 from rattan.files import StrPath, write_atomically
 from rattan.settings.schema import Precision, Settings
@@ -38,8 +39,9 @@ class Record(BaseModel):
     format_version: int = FORMAT_VERSION
     settings: Settings
     text: tuple[SideRecord, SideRecord]
+    syntax: Syntax | None
     fingerprints: dict[str, str | None]
-    """Of the training and dev text, so that a run resumes on nothing else."""
+    """Of the training and dev text and a user's encoder, so that a run resumes on no others."""
     precision: Precision
     compiled: bool
 
@@ -64,6 +66,14 @@ class ModelFolder:
     def metrics_path(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def encoder_path(self) -> Path:
+        return self.path / "encoder.py"
+
+    @property
+    def cache_path(self) -> Path:
+        return self.path / "cache"
+
     def vocabulary_path(self, side: str, settings: Settings) -> Path:
         return self.path / f"{side}.{'vocab' if settings.subword_option == 'none' else 'spm'}"
 
@@ -79,7 +89,7 @@ class ModelFolder:
     def write_record(self, record: Record) -> None:
         write_atomically(self.record_path, (record.model_dump_json(indent=2) + "\n").encode())
 
-    def read_tokenisers(self, record: Record) -> tuple[Tokeniser, Tokeniser]:
+    def read_codec(self, record: Record) -> Codec:
         tokenisers = []
         for side, text in zip(SIDES, record.text, strict=True):
             path = self.vocabulary_path(side, record.settings)
@@ -92,10 +102,10 @@ class ModelFolder:
                 if len(vocabulary) != text.entries:
                     raise ValueError(f"it has {len(vocabulary)} entries, not {text.entries}")
             tokenisers.append(Tokeniser(vocabulary, text.moses))
-        return tokenisers[0], tokenisers[1]
+        return Codec(tokenisers[0], tokenisers[1], record.syntax)
 
-    def write_vocabularies(self, tokenisers: tuple[Tokeniser, ...], settings: Settings) -> None:
-        for side, tokeniser in zip(SIDES, tokenisers, strict=True):
+    def write_vocabularies(self, codec: Codec, settings: Settings) -> None:
+        for side, tokeniser in codec.sides.items():
             write_atomically(self.vocabulary_path(side, settings), tokeniser.vocabulary.to_bytes())
 
 
@@ -145,5 +155,6 @@ def info(folder: StrPath) -> dict[str, Any]:
             "total": sum(sizes.values()),
         },
         "text": {side: text.model_dump() for side, text in zip(SIDES, record.text, strict=True)},
+        "syntax": record.syntax and record.syntax.model_dump(mode="json"),
         "trained_in": record.precision,
     }

@@ -40,8 +40,7 @@ class Layer(nn.Module):
 
     def drives(self, *early: Tensor) -> Tensor:
         """Drop out and project the early inputs (time, batch, ...)."""
-        kept = [self.dropout.apply(part, self.draw_mask(part, part.shape[-1])) for part in early]
-        return self.cell.project(*kept)
+        return self.cell.project(*(self.dropout(part, self.training) for part in early))
 
     def draw_mask(self, like: Tensor, width: int) -> Tensor | None:
         """A dropout mask (time, batch, width) for the steps of `like`, or None if none is due."""

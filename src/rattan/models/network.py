@@ -3,72 +3,101 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from rattan.data.batches import Batch, Source
-from rattan.models.attention import Memory, build_attention
+from rattan.data.codec import Syntax, TreeKind
+from rattan.models import initialisation
+from rattan.models.attention import Bahdanau, Memory, build_attention
+from rattan.models.bridge import Bridge
 from rattan.models.decoders import recurrent
 from rattan.models.decoders.base import Decoder
-from rattan.models.encoders import sequential
+from rattan.models.decoders.conditional import Conditional
+from rattan.models.encoders import bigru, constituency, dependency, sequential
 from rattan.models.encoders.base import Encoded, Encoder
+from rattan.models.encoders.custom import CustomEncoder, read_options
 from rattan.runtime.linear import Embedding, Linear
 from rattan.settings.schema import Settings
 
-_ENCODERS = {
+_ENCODERS: dict[str, Any] = {
     "uni": sequential.Unidirectional,
     "bi": sequential.Bidirectional,
     "gnmt": sequential.Gnmt,
+    "bigru": bigru.BiGru,
+    "constituency": constituency.Constituency,
+    "dependency": dependency.LexicalisedDependency,
+    "dependency_sequences": dependency.DependencySequences,
+}
+_DECODERS = {
+    "standard": recurrent.Standard,
+    "gnmt": recurrent.Gnmt,
+    "gnmt_v2": recurrent.Gnmt,
+    "conditional": Conditional,
 }
 
 
 class Network(nn.Module):
-    def __init__(self, settings: Settings, source_entries: int, target_entries: int) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        vocabulary_sizes: tuple[int, int],
+        syntax: Syntax | None = None,
+        custom: type[CustomEncoder] | None = None,
+    ) -> None:
         """The matrices hold no values until `initialise` or `set_weights` is called."""
         super().__init__()
         self.settings = settings
-        width = settings.num_units
+        width, (source_entries, target_entries) = settings.num_units, vocabulary_sizes
         self.source_embedding = Embedding(source_entries, width)
         self.target_embedding = (
             self.source_embedding if settings.share_vocab else Embedding(target_entries, width)
         )
-        self.encoder: Encoder = _ENCODERS[settings.encoder_type](settings)
+        self.encoder: Encoder = (
+            custom(settings, read_options(custom, settings), syntax)
+            if custom
+            else _ENCODERS[settings.encoder_type](settings)
+        )
+        self.bridge = Bridge(self.encoder.width, settings) if settings.has_bridge else None
         self.decoder = _build_decoder(self.encoder.width, settings)
-        self.projection = Linear(width, target_entries, bias=False)
+        self.projection = Linear(width, target_entries, bias=isinstance(self.decoder, Conditional))
         if settings.tie_projection:
             self.projection.weight = self.target_embedding.weight
 
     def initialise(self) -> None:
-        """Draw every matrix at random. Biases and gains keep what their owners gave them."""
-        bound = self.settings.init_weight
-        for parameter in self.parameters():
-            if parameter.dim() < 2:
-                continue
-            if self.settings.init_op == "uniform":
-                nn.init.uniform_(parameter, -bound, bound)
-            elif self.settings.init_op == "glorot_uniform":
-                nn.init.xavier_uniform_(parameter)
-            else:
-                nn.init.xavier_normal_(parameter)
+        """Draw the matrices as `init_op` says. A module's own `initialise` has the last word."""
+        initialisation.draw_matrices(self, self.settings)
+        if self.settings.init_op == "orthogonal":
+            for part in filter(None, (self.encoder, self.bridge, self.decoder)):
+                initialisation.make_square_blocks_orthogonal(part)
+        for module in self.modules():
+            if isinstance(module, Bahdanau):
+                initialisation.draw(module.vector, self.settings)
+            if module is not self and callable(own := getattr(module, "initialise", None)):
+                own()
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy of each parameter on the CPU. A tied one appears once, under its first name."""
-        return {
-            name: value.detach().to("cpu", copy=True) for name, value in self.named_parameters()
-        }
+        """A copy on the CPU of all that is learnt. A tied weight appears under its first name."""
+        return {name: value.detach().to("cpu", copy=True) for name, value in self.learnt().items()}
 
     def set_weights(self, weights: Mapping[str, Tensor]) -> None:
-        shapes = {name: parameter.shape for name, parameter in self.named_parameters()}
-        if shapes != {name: weight.shape for name, weight in weights.items()}:
+        learnt = self.learnt()
+        if {name: value.shape for name, value in learnt.items()} != {
+            name: weight.shape for name, weight in weights.items()
+        }:
             raise ValueError("its weights do not fit the settings and vocabularies beside it")
-        with torch.no_grad():
-            for name, parameter in self.named_parameters():
-                parameter.copy_(weights[name])
+        for name, value in learnt.items():
+            value.data.copy_(weights[name])
+
+    def learnt(self) -> dict[str, Tensor]:
+        """The parameters, and the buffers that a user's encoder may keep."""
+        return {**dict(self.named_parameters()), **dict(self.named_buffers())}
 
     def begin(self, source: Source) -> tuple[Encoded, Memory | None, Any]:
         """Encode a batch, and give the decoder's memory and start state."""
         encoded: Encoded = self.encoder(self.source_embedding(source.ids), source)
-        if not self.settings.passes_state:
+        if self.bridge is not None:
+            encoded = encoded._replace(start=self.bridge(encoded))
+        elif not self.settings.passes_state:
             encoded = encoded._replace(start=None)
         return encoded, *self.decoder.begin(encoded)
 
@@ -80,10 +109,14 @@ class Network(nn.Module):
         return features
 
 
+def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> TreeKind | None:
+    encoder: type[Encoder] = custom or _ENCODERS[settings.encoder_type]
+    return encoder.reads
+
+
 def _build_decoder(annotation_width: int, settings: Settings) -> Decoder:
     if settings.attention == "none":
         return recurrent.Plain(settings)
     attention = build_attention(annotation_width, settings)
-    if settings.attention_architecture == "standard":
-        return recurrent.Standard(attention, settings)
-    return recurrent.Gnmt(attention, settings)
+    decoder: Decoder = _DECODERS[settings.attention_architecture](attention, settings)
+    return decoder

@@ -13,6 +13,12 @@ _LEVELS = 1 << 16
 class Dropout:
     rate: float
 
+    def __call__(self, inputs: Tensor, training: bool) -> Tensor:
+        """Draw and apply at once, outside a loop."""
+        if not (training and self.rate):
+            return inputs
+        return self.apply(inputs, self.draw(inputs.shape, inputs.device))
+
     def draw(self, shape: tuple[int, ...], device: torch.device) -> Tensor:
         """Which elements to keep."""
         if device.type != "cpu":

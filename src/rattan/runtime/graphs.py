@@ -38,7 +38,7 @@ class Replayer(Generic[Nested]):
         self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Nested]] = {}
 
     def __call__(self, argument: Nested) -> None:
-        shapes = tuple(tensor.shape for tensor in leaves(argument))
+        shapes = tuple(tensor.shape for tensor in leaves(argument) if isinstance(tensor, Tensor))
         if shapes not in self._graphs:
             self._graphs[shapes] = self._capture(map_tensors(Tensor.clone, argument))
         graph, fixed_argument = self._graphs[shapes]

@@ -67,7 +67,10 @@ def stepping(
     def run_step(*arguments: Any) -> Outputs:
         nonlocal is_first
         if compiled and is_first:
-            arguments = (map_tensors(_like_later_states, arguments[0]), *arguments[1:])
+            # Copies, since code compiled for a view would be tied to its place in the sequence.
+            state, *inputs = map_tensors(Tensor.clone, arguments)
+            # Later states need gradients. A start that did not would be compiled apart.
+            arguments = (map_tensors(Tensor.requires_grad_, state), *inputs)
             _mark_varying_sizes(arguments, constants, tapes)
         is_first = False
         result = (compiled or step)(module, *arguments, *constants)
@@ -82,11 +85,6 @@ def stepping(
     finally:
         for linear in maps:
             linear.product = None
-
-
-def _like_later_states(state: Tensor) -> Tensor:
-    """Give a start state the traits of a computed one, or the first step would compile apart."""
-    return state.clone() if state.requires_grad else state.clone().requires_grad_()
 
 
 def _mark_varying_sizes(arguments: Any, constants: Any, tapes: Sequence[Tape]) -> None:

@@ -15,10 +15,12 @@ from rattan.text.vocabulary import END
 class Penalties:
     length_weight: float
     coverage_weight: float
+    averages: bool = False
+    """Divide by the length itself, as dl4mt does."""
 
     def length(self, lengths: Tensor) -> Tensor:
         """What a log-probability is divided by."""
-        return ((5 + lengths) / 6) ** self.length_weight
+        return (lengths if self.averages else (5 + lengths) / 6) ** self.length_weight
 
     def coverage(self, attention_sums: Tensor, source_mask: Tensor) -> Tensor:
         """What is added: (batch, beam, positions) and (batch, positions) to (batch, beam)."""

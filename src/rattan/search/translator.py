@@ -1,29 +1,26 @@
 """Text in, text out: the object that `rattan.load` and `rattan.train` return."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from rattan.data.batches import cut_into_batches, pad_source
-from rattan.data.encoded import Integers, Sentences
+from rattan.data.codec import Codec, Tokens
+from rattan.data.encoded import Sentences
 from rattan.errors import RattanError
-from rattan.files import StrPath
-from rattan.models.folder import ModelFolder, reading
 from rattan.models.network import Network
-from rattan.models.tensor_files import read_tensors
-from rattan.runtime.linear import freeze
 from rattan.runtime.machine import Machine
 from rattan.search.beam import Penalties, beam_search
 from rattan.search.decoding import Decoding, Hypothesis
 from rattan.search.single import greedy_search, sample
-from rattan.settings.resolve import validate, with_search
-from rattan.settings.schema import MachineSettings, Settings
+from rattan.settings.resolve import with_search
+from rattan.settings.schema import Settings
+from rattan.syntax.schedules import Integers
+from rattan.syntax.tree import Sentence
 from rattan.text.lines import normalise
-from rattan.text.tokeniser import Tokeniser
 
 LINES_AT_ONCE = 4000
 """Lines are read this many at a time, and sorted by length within each lot."""
@@ -41,29 +38,29 @@ class Translation(NamedTuple):
 
 
 class Translator:
-    def __init__(
-        self, network: Network, tokenisers: tuple[Tokeniser, Tokeniser], machine: Machine
-    ) -> None:
+    def __init__(self, network: Network, codec: Codec, machine: Machine) -> None:
         """`network` is frozen, and on the machine's device."""
         self.network = network
-        self.source_tokeniser, self.target_tokeniser = tokenisers
+        self.codec = codec
         self.machine = machine
 
     @property
     def settings(self) -> Settings:
         return self.network.settings
 
-    def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
+    def translate(self, lines: Iterable[Sentence], **options: Any) -> list[str]:
         """One translation for each line, in order. The options are those of `stream`."""
         return [best.text for best, *_ in self.stream(lines, 1, **options)]
 
-    def alternatives(self, lines: Iterable[str], n: int, **options: Any) -> list[list[Translation]]:
+    def alternatives(
+        self, lines: Iterable[Sentence], n: int, **options: Any
+    ) -> list[list[Translation]]:
         """The `n` best translations of each line, or `n` samples, with their scores."""
         return list(self.stream(lines, n, **options))
 
     def stream(
         self,
-        lines: Iterable[str],
+        lines: Iterable[Sentence],
         n: int = 1,
         *,
         tokenized: bool = False,
@@ -74,6 +71,7 @@ class Translator:
     ) -> Iterator[list[Translation]]:
         """Yield exactly `n` translations for each line, holding only `lines_at_once` in memory.
 
+        lines: text or trees. A tree model parses text, and any other takes a tree's text
         tokenized: take each line as it is, and leave the output in the training corpus's style
         random_seed: makes sampling repeatable
         search: search settings, such as beam_width, in place of the model's own
@@ -86,21 +84,22 @@ class Translator:
         _check_request(n, random_seed, settings)
         seeds = np.random.SeedSequence(random_seed)
         remaining = iter(lines)
-        while lot := [normalise(line) for line in islice(remaining, lines_at_once)]:
-            sources = self.source_tokeniser.encode(lot, tokenized=tokenized)
-            for hypotheses in self._search_all(sources, n, settings, seeds):
-                # A blank line has no hypothesis, and a tiny vocabulary may have too few.
-                hypotheses += [Hypothesis([], 0.0 if not hypotheses else -np.inf)] * n
+        while lot := [_normalised(line) for line in islice(remaining, lines_at_once)]:
+            sources = self.codec.encode_sources(lot, tokenized=tokenized)
+            for hypotheses in self.search(sources, n, settings, seeds):
                 yield [
-                    Translation(self.target_tokeniser.decode(ids, tokenized=tokenized), score)
-                    for ids, score in hypotheses[:n]
+                    Translation(self.codec.target.decode(ids, tokenized=tokenized), score)
+                    for ids, score in hypotheses
                 ]
 
-    def _search_all(
-        self, sources: list[list[int]], n: int, settings: Settings, seeds: np.random.SeedSequence
+    def search(
+        self, sources: Sequence[Tokens], n: int, settings: Settings, seeds: np.random.SeedSequence
     ) -> list[list[Hypothesis]]:
+        """Exactly `n` hypotheses for each encoded source."""
         copies = n if settings.infer_mode == "sample" else 1
-        sentences = Sentences.of([source for source in sources for _ in range(copies)])
+        sentences = Sentences.of(
+            [source for source in sources for _ in range(copies)], self.codec.tree_kind
+        )
         own_seeds = seeds.spawn(len(sentences)) if settings.infer_mode == "sample" else []
         by_length = np.argsort(-sentences.lengths, kind="stable")
         beam = settings.beam_width if settings.infer_mode == "beam_search" else 1
@@ -114,12 +113,13 @@ class Translator:
                 most_rows=most_rows,
                 most_tokens=max(most_rows, fitting) * _TOKENS_PER_ROW,
             ):
-                found = self._search(sentences, indices, settings, own_seeds)
+                found = self._search_batch(sentences, indices, settings, own_seeds)
                 for index, hypotheses in zip(indices, found, strict=True):
                     results[index // copies] += hypotheses
-        return results
+        # A blank line has no hypothesis, and a tiny vocabulary may have too few.
+        return [(found + [Hypothesis([], -np.inf if found else 0.0)] * n)[:n] for found in results]
 
-    def _search(
+    def _search_batch(
         self,
         sentences: Sentences,
         indices: Integers,
@@ -145,25 +145,13 @@ class Translator:
         penalties = Penalties(
             length_weight=settings.length_penalty_weight,
             coverage_weight=settings.coverage_penalty_weight,
+            averages=settings.length_penalty == "average",
         )
         return beam_search(decoding, limits, settings.beam_width, penalties)
 
 
-def load(
-    folder: StrPath, *, device: str = "auto", threads: int | None = None, precision: str = "auto"
-) -> Translator:
-    """Open a model folder. It is only read, and may have been trained on any device."""
-    wanted = {"device": str(device), "threads": threads, "precision": precision}
-    machine = Machine.choose(validate(MachineSettings, wanted))
-    model = ModelFolder(Path(folder))
-    record = model.read_record()
-    tokenisers = model.read_tokenisers(record)
-    with machine.in_use():
-        network = Network(record.settings, *(len(side.vocabulary) for side in tokenisers))
-        with reading(model.weights_path):
-            network.set_weights(read_tensors(model.weights_path))
-        freeze(network.to(machine.device), machine.dtype)
-    return Translator(network, tokenisers, machine)
+def _normalised(sentence: Sentence) -> Sentence:
+    return normalise(sentence) if isinstance(sentence, str) else sentence
 
 
 def _check_request(n: int, random_seed: int | None, settings: Settings) -> None:

@@ -7,8 +7,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from rattan.settings.resolve import flag, preset_names, resolve_settings
-from rattan.settings.schema import GROUPS, Settings
+from rattan.settings.resolve import flag, preset_names, preset_values
+from rattan.settings.schema import GROUPS
 
 _INTRODUCTION = """\
 # Settings
@@ -32,9 +32,9 @@ def choices_of(field: FieldInfo) -> tuple[str, ...]:
 
 
 def describe(field: FieldInfo, *, with_default: bool = True) -> str:
-    has_default = field.default_factory is None and field.default is not None
+    has_default = field.default_factory is None and field.default not in (None, {})
     default = f" Default: {_spelt(field.default)}." if with_default and has_default else ""
-    return f"{field.description}{default}"
+    return " ".join(f"{field.description}{default}".split())
 
 
 def page() -> str:
@@ -52,14 +52,12 @@ def page() -> str:
 
 
 def _preset_table() -> list[str]:
-    names = preset_names()
-    columns = [resolve_settings(name).model_dump() for name in (None, *names)]
-    lines = ["## Presets", "", "Only the settings that some preset changes are shown.", ""]
-    lines += [f"| Setting | no preset | {' | '.join(names)} |", "|---" * (len(columns) + 1) + "|"]
-    for setting in Settings.model_fields:
-        values = [_spelt(column[setting]) for column in columns]
-        if len(set(values)) > 1:
-            lines.append(f"| `{setting}` | {' | '.join(values)} |")
+    lines = ["## Presets", "", "| Preset | Starts from | Sets |", "|---|---|---|"]
+    for name in preset_names():
+        values = preset_values(name)
+        base = f"`{values.pop('preset')}`" if "preset" in values else "the defaults"
+        changes = ", ".join(f"`{setting}={_spelt(value)}`" for setting, value in values.items())
+        lines.append(f"| `{name}` | {base} | {changes} |")
     return lines
 
 

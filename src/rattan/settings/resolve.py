@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +19,11 @@ SomeGroup = TypeVar("SomeGroup", bound=Group)
 
 def preset_names() -> list[str]:
     return sorted(path.stem for path in _PRESET_FOLDER.glob("*.toml"))
+
+
+def preset_values(name: str) -> dict[str, Any]:
+    """What the preset's own file says, with its base under the key `preset`."""
+    return _read_toml(_PRESET_FOLDER / f"{name}.toml")
 
 
 def resolve_settings(
@@ -40,8 +45,14 @@ def with_search(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     return validate(Settings, settings.model_dump() | layer)
 
 
-def validate(group: type[SomeGroup], values: Mapping[str, Any]) -> SomeGroup:
-    """Build settings, turning the first complaint into one line."""
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def validate(
+    group: type[SomeGroup], values: Mapping[str, Any], spell: Callable[[str], str] = flag
+) -> SomeGroup:
+    """Build settings, turning the first complaint into one line. `spell` gives a name's flag."""
     try:
         return group.model_validate(values)
     except ValidationError as error:
@@ -51,12 +62,10 @@ def validate(group: type[SomeGroup], values: Mapping[str, Any]) -> SomeGroup:
     name = str(problem["loc"][0])
     reason = problem["msg"].replace("Input should", "it should")
     if problem["type"] == "string_pattern_mismatch":
-        reason = group.model_fields[name].description or reason
-    raise RattanError(f"{name} ({flag(name)}) cannot be {problem['input']!r}: {reason}")
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+        reason = " ".join((group.model_fields[name].description or reason).split())
+    if problem["type"] == "missing":
+        raise RattanError(f"{name} ({spell(name)}) must be given")
+    raise RattanError(f"{name} ({spell(name)}) cannot be {problem['input']!r}: {reason}")
 
 
 def _as_layer(given: Mapping[str, Any], known: Iterable[str], where: str = "") -> dict[str, Any]:
@@ -76,6 +85,10 @@ def _as_layer(given: Mapping[str, Any], known: Iterable[str], where: str = "") -
         layer.setdefault("infer_mode", "sample")
     if layer.get("vocab_prefix"):
         layer.setdefault("subword_option", "none")
+    if layer.get("attention") in ("", "none"):
+        layer.setdefault("attention_architecture", "standard")
+    if isinstance(layer.get("encoder_type"), str) and ":" not in layer["encoder_type"]:
+        layer["encoder_type"] = layer["encoder_type"].replace("-", "_")
     if "batch_size" in layer:
         layer.setdefault("batch_tokens", None)
     return layer
@@ -86,7 +99,7 @@ def _read_preset(name: str | None) -> dict[str, Any]:
         return {}
     if name not in preset_names():
         raise RattanError(f"unknown preset {name}: choose from {', '.join(preset_names())}")
-    values = _read_toml(_PRESET_FOLDER / f"{name}.toml")
+    values = preset_values(name)
     base = _read_preset(values.pop("preset", None))
     return base | _as_layer(values, Settings.model_fields)
 

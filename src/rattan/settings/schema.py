@@ -1,11 +1,24 @@
 """The declarations of the settings. Flags, validation and the reference page derive from them."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 # tensorflow/nmt spells "none" as an empty string.
 _EmptyIsNone = BeforeValidator(lambda value: value or "none")
+
+_STACKED_ENCODERS = ("uni", "bi", "gnmt")
+_BIGRU_ENCODERS = ("bigru", "constituency", "dependency", "dependency_sequences")
+
+
+def _read_pairs(options: object) -> object:
+    """A flag gives as NAME=VALUE,NAME=VALUE what a file or a program gives as a table."""
+    if not isinstance(options, str):
+        return options
+    pairs = (pair.partition("=") for pair in re.split(r",\s*(?=[\w-]+=)", options) if pair)
+    return {name: value for name, _, value in pairs}
+
 
 Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 LanguageCode = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")]
@@ -47,7 +60,10 @@ class TextSettings(Group):
     tgt_max_len: int = Field(default=150, ge=1)
     """Longest target in training, in tokens."""
     long_pairs: Literal["drop", "truncate"] = "drop"
-    """What becomes of a training pair past either limit."""
+    """What becomes of a training pair past either limit. A tree is never truncated."""
+    parser: str | None = None
+    """Parses plain text for a tree encoder: spacy:MODEL, spacy:FOLDER or stanza:LANGUAGE.
+    Unset: the usual one for the source language."""
 
     @model_validator(mode="after")
     def _check_vocabulary(self) -> Self:
@@ -65,42 +81,97 @@ class ModelSettings(Group):
     """Depth of the encoder and of the decoder."""
     num_encoder_layers: int = Field(default_factory=lambda chosen: chosen["num_layers"], ge=1)
     """Depth of the encoder; a bi encoder gives half to each direction. Unset: num_layers."""
-    num_decoder_layers: int = Field(default_factory=lambda chosen: chosen["num_layers"], ge=1)
-    """Depth of the decoder. Unset: num_layers."""
-    unit_type: Literal["lstm", "gru", "layer_norm_lstm"] = "lstm"
-    """The recurrent cell."""
-    encoder_type: Literal["uni", "bi", "gnmt"] = Field(
-        default_factory=lambda chosen: "gnmt" if chosen["num_encoder_layers"] % 2 else "bi"
-    )
-    """One direction, two, or two in the first layer only. Unset: bi, or gnmt at an odd depth."""
-    residual: bool = False
-    """Upper layers add their input to their output."""
     attention: Annotated[
         Literal["none", "dot", "luong", "scaled_luong", "bahdanau", "normed_bahdanau"], _EmptyIsNone
     ] = "scaled_luong"
     """How the decoder scores source positions."""
-    attention_architecture: Literal["standard", "gnmt", "gnmt_v2"] = "standard"
-    """Where attention sits in the decoder."""
+    attention_architecture: Literal["standard", "gnmt", "gnmt_v2", "conditional"] = "standard"
+    """Where attention sits in the decoder; conditional is dl4mt's GRU decoder."""
+    num_decoder_layers: int = Field(
+        default_factory=lambda chosen: (
+            1 if chosen["attention_architecture"] == "conditional" else chosen["num_layers"]
+        ),
+        ge=1,
+    )
+    """Depth of the decoder. Unset: num_layers, or 1 for the conditional decoder."""
+    unit_type: Literal["lstm", "gru", "layer_norm_lstm"] = "lstm"
+    """The recurrent cell. dl4mt's parts and the tree encoders have their own."""
+    encoder_type: str = Field(
+        default_factory=lambda chosen: "gnmt" if chosen["num_encoder_layers"] % 2 else "bi",
+        pattern=rf"^({'|'.join(_STACKED_ENCODERS + _BIGRU_ENCODERS)}|.+\.py:\w+)$",
+    )
+    """uni, bi, gnmt, bigru, constituency, dependency, dependency_sequences, or your own as
+    FILE.py:CLASS. Unset: bi, or gnmt at an odd depth."""
+    residual: bool = False
+    """Upper layers add their input to their output."""
     attention_query: Literal["current", "previous"] = "current"
     """Attend with the decoder state after or before it reads the last token."""
     output_attention: bool = True
     """The standard decoder predicts from its attention vector rather than its top layer."""
     pass_hidden_state: bool = True
-    """Start the decoder from the encoder's final states, if their depths match."""
+    """Start the decoder from the encoder's final states, or from a bridge where it has none."""
     tie_projection: bool = True
     """The output projection shares its weights with the target embedding."""
     forget_bias: float = 1.0
     """Constant added to an LSTM's forget gate."""
     dropout: float = Field(default=0.3, ge=0, lt=1)
     """Share of each cell's input dropped in training."""
-    init_op: Literal["uniform", "glorot_uniform", "glorot_normal"] = "uniform"
-    """How matrices and embeddings start."""
+    init_op: Literal["uniform", "glorot_uniform", "glorot_normal", "orthogonal"] = "uniform"
+    """How weights start. orthogonal is dl4mt's: square matrices so, others normal with 0.01."""
     init_weight: float = Field(default=0.1, gt=0)
     """Bound of the uniform start."""
+    use_bigru: bool = True
+    """A tree encoder reads its words through a BiGRU first."""
+    meta_size: int | None = Field(default=None, ge=1)
+    """Size of z, from which a tree cell's parameters are made. Unset: static parameters."""
+    max_attention_height: int | None = Field(default=None, ge=0)
+    """The constituency encoder offers only nodes this high at most; 0 is the leaves."""
+    attend_to_leaves: bool = True
+    """The constituency encoder offers its leaves to attention as well as its phrases."""
+    lexicalise_nodes: bool = False
+    """Each phrase of the constituency encoder also carries a word vector."""
+    encoder_options: Annotated[dict[str, JsonValue], BeforeValidator(_read_pairs)] = {}
+    """The settings of an encoder of your own, as NAME=VALUE,NAME=VALUE."""
+
+    @property
+    def custom_encoder(self) -> tuple[str, str] | None:
+        """Its file and its class."""
+        file, colon, name = self.encoder_type.rpartition(":")
+        return (file, name) if colon else None
 
     @property
     def passes_state(self) -> bool:
-        return self.pass_hidden_state and self.num_encoder_layers == self.num_decoder_layers
+        """The encoder's final states are the decoder's start."""
+        same_depth = self.num_encoder_layers == self.num_decoder_layers
+        return self.pass_hidden_state and same_depth and not self.has_bridge
+
+    @property
+    def has_bridge(self) -> bool:
+        """The decoder starts from a learnt function of the mean annotation."""
+        is_conditional = self.attention_architecture == "conditional"
+        return self.pass_hidden_state and (
+            is_conditional or self.encoder_type not in _STACKED_ENCODERS
+        )
+
+    @model_validator(mode="after")
+    def _check_tree_encoder(self) -> Self:
+        owners = {
+            "use_bigru": _BIGRU_ENCODERS[1:],
+            "meta_size": ("constituency", "dependency"),
+            "max_attention_height": ("constituency",),
+            "attend_to_leaves": ("constituency",),
+            "lexicalise_nodes": ("constituency",),
+            "encoder_options": ("FILE.py:CLASS",),
+        }
+        for name, encoders in owners.items():
+            is_set = getattr(self, name) != ModelSettings.model_fields[name].default
+            if is_set and not self.custom_encoder and self.encoder_type not in encoders:
+                raise ValueError(f"{name} needs --encoder-type {' or '.join(encoders)}")
+        if self.encoder_type in _BIGRU_ENCODERS and self.num_units % 2:
+            raise ValueError("num_units must be even, since each direction of a BiGRU has half")
+        if self.max_attention_height == 0 and not self.attend_to_leaves:
+            raise ValueError("max_attention_height 0 without attend_to_leaves leaves no node")
+        return self
 
     @model_validator(mode="after")
     def _check_architecture(self) -> Self:
@@ -109,7 +180,11 @@ class ModelSettings(Group):
                 f"a bi encoder needs an even number of layers, not {self.num_encoder_layers}: "
                 "change --num-layers, or use --encoder-type gnmt"
             )
-        if self.attention == "none" and not self.passes_state:
+        if self.attention_architecture == "conditional" and self.num_decoder_layers > 1:
+            raise ValueError(
+                "the conditional decoder has one layer: leave num_decoder_layers unset"
+            )
+        if self.attention == "none" and not (self.passes_state or self.has_bridge):
             raise ValueError(
                 "without attention the decoder sees the source only through pass_hidden_state, "
                 "which must be on, at equal depths: mend that, or choose an --attention"
@@ -148,6 +223,9 @@ class TrainingSettings(Group):
     """Halve the rate in 4 stages over the last third, or in 5 or 10 over the last half."""
     max_gradient_norm: float = Field(default=5.0, ge=0)
     """Clip the gradient to this global norm; 0 turns clipping off."""
+    average_weights: bool = True
+    """Check and keep a running average of the weights, mostly over the last tenth of the updates.
+    Training itself is the same either way."""
     steps_per_stats: int = Field(default=100, ge=1)
     """Updates between rows of metrics.jsonl. A checkpoint comes every ten rows."""
     steps_per_external_eval: int = Field(
@@ -177,8 +255,10 @@ class SearchSettings(Group):
     """How to search. Giving beam_width or sampling_temperature alone selects its mode."""
     beam_width: int = Field(default=5, ge=0, le=1000)
     """Hypotheses kept for each sentence; 0 is greedy search."""
+    length_penalty: Literal["gnmt", "average"] = "gnmt"
+    """Beam scores are divided by (5 + length) / 6, or by the length."""
     length_penalty_weight: float = Field(default=1.0, ge=0)
-    """Beam scores are divided by ((5 + length) / 6) to this power."""
+    """The power to which that divisor is raised; 0 turns the penalty off."""
     coverage_penalty_weight: float = Field(default=0.0, ge=0)
     """Weight of the beam's penalty for source tokens that got little attention."""
     sampling_temperature: float = Field(default=1.0, gt=0)

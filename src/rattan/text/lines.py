@@ -15,7 +15,7 @@ from rattan.errors import RattanError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _LANGUAGE_CODE = regex.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
-_NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "tok", "bpe", "raw", "dev", "ref", "out", "hyp"}
+_NOT_LANGUAGES = {"conllu", "ptb", "txt", "src", "tgt", "trg", "tok", "raw", "dev", "ref", "out"}
 
 
 def normalise(line: str) -> str:
@@ -51,9 +51,19 @@ def decode_lines(raw_lines: Iterable[bytes], name: str) -> Iterator[str]:
         yield normalise(line)
 
 
+def format_of(path: Path) -> str:
+    """The suffix that tells what a file holds, under any that tells how it is compressed."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
 def language_of(path: Path) -> str | None:
-    """The language code that ends a name such as train.en, train.en.xz or train.en.txt."""
+    """The language code that ends a name such as train.en, train.en.xz or train.en.conllu."""
     for suffix in reversed(path.suffixes):
-        if suffix.lower() not in _OPENERS and suffix[1:] not in _NOT_LANGUAGES:
+        if suffix.lower() not in _OPENERS and suffix[1:].lower() not in _NOT_LANGUAGES:
             return suffix[1:] if _LANGUAGE_CODE.fullmatch(suffix[1:]) else None
     return None
+
+
+def base_language(code: str) -> str:
+    """A code without its region: en for en-US."""
+    return regex.split("[-_]", code)[0].lower()

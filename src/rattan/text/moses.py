@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Self
 
 from rattan.text.chinese import space_chinese_words
+from rattan.text.lines import base_language
 
 _ESCAPES = {
     "&": "&amp;",
@@ -62,7 +63,7 @@ class MosesStyle:
             return None
         text = "\n".join(lines)
         return cls(
-            language=re.split("[-_]", language or "en")[0].lower(),
+            language=base_language(language or "en"),
             escaped=len(_ESCAPE.findall(text)) >= text.count("'") + text.count('"'),
             lowercased=text.islower(),
         )
@@ -71,13 +72,16 @@ class MosesStyle:
         """Bring a line into the corpus's style. One that is tokenised already keeps its tokens."""
         # A second pass would do harm: Moses turns "it 's" into "it ' s".
         is_tokenised = _SIGN_OF_TOKENS.search(line) and not _SIGN_OF_PLAIN_TEXT.search(line)
-        line = unescape(line)
         if not is_tokenised:
             tokeniser, _ = _moses(self.language)
-            line = tokeniser.tokenize(space_chinese_words(line), escape=False, return_str=True)
-        if self.lowercased:
-            line = line.lower()
-        return line.translate(_ESCAPE_TABLE) if self.escaped else line
+            spaced = space_chinese_words(unescape(line))
+            return self.restyle(tokeniser.tokenize(spaced, escape=False, return_str=True))
+        return self.restyle(line)
+
+    def restyle(self, tokens: str) -> str:
+        """Give tokens the corpus's case and escapes."""
+        tokens = unescape(tokens).lower() if self.lowercased else unescape(tokens)
+        return tokens.translate(_ESCAPE_TABLE) if self.escaped else tokens
 
     def detokenise(self, line: str) -> str:
         _, detokeniser = _moses(self.language)

@@ -36,7 +36,7 @@ class Checkpoints:
         self._best_weights: dict[str, Tensor] = {}
 
     def keep_as_best(self) -> None:
-        self._best_weights = self._learner.network.weights()
+        self._best_weights = self._current_weights()
 
     def save(self, progress: Progress) -> None:
         tensors = {name: live.to("cpu", copy=True) for name, live in self._learner.state().items()}
@@ -61,9 +61,13 @@ class Checkpoints:
 
     def publish(self, progress: Progress) -> None:
         """Write the weights to translate with: the best so far or, before any check, the latest."""
-        network = self._learner.network
+        metric = self._learner.network.settings.best_metric
         dev, weights = progress.best, self._best_weights
-        if not dev or (progress.final and progress.final.beats(dev, network.settings.best_metric)):
-            dev, weights = progress.final, network.weights()
+        if not dev or (progress.final and progress.final.beats(dev, metric)):
+            dev, weights = progress.final, self._current_weights()
         notes = {"step": dev.step if dev else progress.step, "dev": dev and asdict(dev)}
         write_tensors(self._folder.weights_path, weights, notes)
+
+    def _current_weights(self) -> dict[str, Tensor]:
+        with self._learner.as_kept() as network:
+            return network.weights()

@@ -1,5 +1,7 @@
 """One training step: gradients from a batch, then an update. Nothing here waits for the device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +18,15 @@ from rattan.training.loss import summed_cross_entropy
 from rattan.training.optimisers import build_optimiser
 from rattan.training.schedules import learning_rate
 
-GRAPH_GRID = Grid(source=8, target=4, rows=8)
+GRAPH_GRID = Grid(source=8, target=4, rows=8, fixed_steps=True)
 
 # On a CPU the update's passes run over one piece at a time, which stays in the cache.
 _CPU_PIECE = 1 << 18
 # Parameters start at multiples of this, because GPU kernels are faster on aligned memory.
 _ALIGNMENT = 64
+# Polynomial-decay averaging (Shamir and Zhang 2013), whose window grows with the run. At 20, the
+# last tenth of the updates has seven eighths of the weight.
+_AVERAGE_RECENCY = 20
 _FIRST_LOSS_SCALE, _LOSS_SCALE_GROWTH = 128.0, 2 ** (1 / 1000)
 
 
@@ -48,22 +53,27 @@ class Learner:
         self._optimiser = build_optimiser(network.settings)
         self._weights, self._gradients = _flatten(network)
         self._moments = self._weights.new_zeros(self._optimiser.moments, len(self._weights))
+        self._average = (
+            self._weights.clone() if self._settings.average_weights else self._weights[:0]
+        )
         self._updates = self._weights.new_zeros(())
         self._skipped_in_a_row = self._weights.new_zeros(())
         self._scales_loss = machine.dtype == torch.float16
         self._loss_scale = self._weights.new_tensor(_FIRST_LOSS_SCALE if self._scales_loss else 1)
         self._totals = self._weights.new_zeros(len(Totals._fields))
         self._batch_loss = self._weights.new_zeros(2)
-        self._written = [self._gradients, self._batch_loss]
+        self._written = [self._gradients, self._batch_loss, *network.buffers()]
+        is_captured = machine.is_cuda and network.encoder.capturable
         self._backward = (
-            Replayer(self._add_gradients, self._written) if machine.is_cuda else self._add_gradients
+            Replayer(self._add_gradients, self._written) if is_captured else self._add_gradients
         )
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that a resumed run needs, the network's parameters among them."""
         return {
-            **{f"weights.{name}": value.data for name, value in self.network.named_parameters()},
+            **{f"weights.{name}": value.data for name, value in self.network.learnt().items()},
             "moments": self._moments,
+            "average": self._average,
             "updates": self._updates,
             "skipped_in_a_row": self._skipped_in_a_row,
             "loss_scale": self._loss_scale,
@@ -108,6 +118,10 @@ class Learner:
             gradient.mul_(scale).nan_to_num_(0)
             weights.addcmul_(self._optimiser.direction(gradient, moments, gate), descent)
             gradient.zero_()
+        if self._settings.average_weights:
+            self._average.lerp_(
+                self._weights, gate * (_AVERAGE_RECENCY / (step + _AVERAGE_RECENCY))
+            )
 
         sums = torch.cat([self._batch_loss, torch.stack([norm, gate])]).where(is_finite, 0)
         self._totals += torch.cat([sums, 1 - gate[None]])
@@ -115,6 +129,19 @@ class Learner:
         self._skipped_in_a_row.add_(1).mul_(1 - gate)
         if self._scales_loss:
             self._loss_scale *= torch.where(is_finite, _LOSS_SCALE_GROWTH, 0.5)
+
+    @contextmanager
+    def as_kept(self) -> Iterator[Network]:
+        """The network with the weights that would be kept, which may be the average."""
+        if not self._settings.average_weights:
+            yield self.network
+            return
+        in_training = self._weights.clone()
+        self._weights.copy_(self._average)
+        try:
+            yield self.network
+        finally:
+            self._weights.copy_(in_training)
 
     def take_totals(self) -> Totals:
         """Wait for the device, read the totals and start them afresh."""

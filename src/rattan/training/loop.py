@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rattan.data.batches import BatchOrder, pad_batch
+from rattan.display import Display
 from rattan.errors import RattanError
 from rattan.runtime.linear import frozen
 from rattan.search.translator import Translator
 from rattan.training.checkpoint import Checkpoints, Progress
-from rattan.training.display import Display
 from rattan.training.learner import Learner
 from rattan.training.metrics_log import MetricsLog
 from rattan.training.preparation import Prepared
@@ -110,8 +110,8 @@ class Loop:
     def _check(self, log: MetricsLog, *, is_regular: bool) -> None:
         progress, learner, dev = self._progress, self._learner, self._prepared.dev
         self._stop_if_diverged()
-        with frozen(learner.network, learner.machine.dtype):
-            translator = Translator(learner.network, self._prepared.tokenisers, learner.machine)
+        with learner.as_kept() as network, frozen(network, learner.machine.dtype):
+            translator = Translator(network, self._prepared.codec, learner.machine)
             score = dev.judge(translator, progress.step)
         is_best = score.beats(progress.best, self._settings.best_metric)
         self._note(score, is_best=is_best, is_regular=is_regular)

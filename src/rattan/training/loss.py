@@ -35,7 +35,13 @@ def summed_cross_entropy(
                 part.index_select(0, real_first) for part in (features, labels, is_label)
             )
     return differentiable(
-        _CrossEntropy, features, projection.weight, labels, is_label, torch.is_grad_enabled()
+        _CrossEntropy,
+        features,
+        projection.weight,
+        projection.bias,
+        labels,
+        is_label,
+        torch.is_grad_enabled(),
     )
 
 
@@ -44,13 +50,20 @@ class _CrossEntropy(Function):
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, weight: Tensor, labels: Tensor, is_label: Tensor, trains: bool
+        ctx: Any,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        labels: Tensor,
+        is_label: Tensor,
+        trains: bool,
     ) -> Tensor:
         chunk = _CPU_CHUNK if features.is_cpu else _GPU_CHUNK
         cast_weight = weight.to(features.dtype)
-        projection = Packed.of(cast_weight, None, features.dtype, chunk)
+        projection = Packed.of(cast_weight, bias, features.dtype, chunk)
         losses, feature_gradients = [], []
-        weight_gradient = weight.new_zeros(weight.shape[::-1])
+        # A bias is the weight of one more feature that is always 1, so one product serves both.
+        weight_gradient = weight.new_zeros(weight.shape[1] + (bias is not None), len(weight))
         for part, part_labels, counts in zip(
             features.split(chunk), labels.split(chunk), is_label.split(chunk), strict=True
         ):
@@ -60,7 +73,8 @@ class _CrossEntropy(Function):
             losses.append(part_losses * counts)
             if trains:
                 feature_gradients.append(matmul(logit_gradients, cast_weight))
-                weight_gradient += matmul((part * counts[:, None]).T.contiguous(), logit_gradients)
+                rows = part.T if bias is None else torch.cat([part.T, part.new_ones(1, len(part))])
+                weight_gradient += matmul((rows * counts).contiguous(), logit_gradients)
         if trains:
             ctx.save_for_backward(torch.cat(feature_gradients) * is_label[:, None], weight_gradient)
         return torch.cat(losses).sum()
@@ -69,7 +83,9 @@ class _CrossEntropy(Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         feature_gradient, weight_gradient = ctx.saved_tensors
         scale = gradients[0]
-        return precise(feature_gradient) * scale, (weight_gradient * scale).T, None, None, None
+        of_weight, of_bias = (weight_gradient * scale).tensor_split([feature_gradient.shape[1]])
+        bias_gradient = of_bias[0] if len(of_bias) else None
+        return precise(feature_gradient) * scale, of_weight.T, bias_gradient, None, None, None
 
 
 def _loss_and_gradient(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

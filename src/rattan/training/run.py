@@ -7,14 +7,14 @@ from typing import Any
 import torch
 
 from rattan.data.batches import BatchOrder, pad_batch
+from rattan.display import Display
 from rattan.evaluation.metrics import Score, score
 from rattan.files import StrPath, write_atomically
-from rattan.models.folder import SIDES
 from rattan.models.network import Network
-from rattan.search.translator import Translator, load
+from rattan.search.loading import load
+from rattan.search.translator import Translator
 from rattan.settings.resolve import resolve_settings
 from rattan.training.checkpoint import Checkpoints
-from rattan.training.display import Display
 from rattan.training.learner import Learner, seed_from
 from rattan.training.loop import Loop, is_over
 from rattan.training.preparation import Prepared, prepare
@@ -47,7 +47,9 @@ def train(
     """
     chosen = resolve_settings(preset, config, **settings)
     display = Display(quiet=quiet)
-    with prepare(train, dev, test, Path(out), chosen) as prepared:
+    with prepare(
+        {"train": train, "dev": dev, "test": test}, Path(out), chosen, display
+    ) as prepared:
         machine = prepared.machine
         _describe_corpus(prepared, display, is_dev_held_out=dev is None)
         gpus = [machine.device] if machine.is_cuda else []
@@ -55,9 +57,13 @@ def train(
             _fit(prepared, display)
 
         best = load(
-            out, device=str(machine.device), threads=machine.threads, precision=machine.precision
+            out,
+            device=str(machine.device),
+            threads=machine.threads,
+            precision=machine.precision,
+            trust_encoder=True,
         )
-        translator = TrainedTranslator(best.network, prepared.tokenisers, machine)
+        translator = TrainedTranslator(best.network, best.codec, machine)
         if prepared.test:
             outputs = prepared.test.translate(translator)
             text = "".join(f"{output}\n" for output in outputs)
@@ -68,8 +74,10 @@ def train(
 
 def _fit(prepared: Prepared, display: Display) -> None:
     settings = prepared.record.settings
-    network = Network(settings, *(len(side.vocabulary) for side in prepared.tokenisers))
     seed_from(settings.random_seed, 0)
+    network = Network(
+        settings, prepared.codec.sizes, prepared.codec.syntax, prepared.custom_encoder
+    )
     network.initialise()
     learner = Learner(network, prepared.machine)
     checkpoints = Checkpoints(prepared.folder, learner)
@@ -115,8 +123,10 @@ def _describe_corpus(prepared: Prepared, display: Display, *, is_dev_held_out: b
     changes = "".join(f", {count:,} {reason}" for reason, count in corpus.changes.items())
     origin = "held out" if is_dev_held_out else "given"
     display.say(f"Corpus: {len(corpus):,} pairs{changes}; {len(prepared.dev):,} {origin} as dev.")
-    sides = zip(SIDES, prepared.tokenisers, (corpus.source, corpus.target), strict=True)
-    for name, tokeniser, sentences in sides:
+    if syntax := prepared.codec.syntax:
+        display.say(f"Trees: {syntax.describe()}.")
+    sides = zip(prepared.codec.sides.items(), (corpus.source, corpus.target), strict=True)
+    for (name, tokeniser), sentences in sides:
         rate = sentences.unknown_rate()
         display.say(
             f"{name.capitalize()}: {'tokenised' if tokeniser.moses else 'plain'} text, "

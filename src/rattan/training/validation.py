@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from rattan.data.batches import cut_into_batches, pad_batch
-from rattan.data.encoded import EncodedCorpus, Sentences
+from rattan.data.codec import Codec
+from rattan.data.corpus import Pair
+from rattan.data.encoded import EncodedCorpus
 from rattan.evaluation.metrics import bleu
 from rattan.search.translator import Translator
-from rattan.text.corpus import Pair
 from rattan.text.moses import looks_plain, looks_tokenised
-from rattan.text.tokeniser import Tokeniser
 from rattan.training.learner import batch_loss
 
 _CPU_TOKENS, _GPU_TOKENS = 4096, 16384
@@ -37,34 +37,25 @@ class DevScore:
 class HeldOut:
     """A dev or test set, which need not be in the style of the training corpus."""
 
-    def __init__(self, pairs: Sequence[Pair], tokenisers: tuple[Tokeniser, Tokeniser]) -> None:
-        sides = [[pair[side] for pair in pairs] for side in (0, 1)]
-        self.references = sides[1]
+    def __init__(self, pairs: Sequence[Pair], codec: Codec) -> None:
+        sources, self.references = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         self.label = "tokenised BLEU" if looks_tokenised(self.references) else "BLEU"
         self._has_plain_references = looks_plain(self.references)
-        self._sources, targets = (
-            [tokeniser.moses.tokenise(line) for line in lines]
-            if tokeniser.moses and looks_plain(lines)
-            else lines
-            for tokeniser, lines in zip(tokenisers, sides, strict=True)
-        )
-        source_ids = tokenisers[0].encode(self._sources, tokenized=True)
-        target_ids = tokenisers[1].encode(targets, tokenized=True)
-        whole = [pair for pair in zip(source_ids, target_ids, strict=True) if all(pair)]
-        source, target = (Sentences.of([pair[side] for pair in whole]) for side in (0, 1))
-        self._encoded = EncodedCorpus(source, target, changes={})
+        is_tokenised = bool(codec.source.moses) and not looks_plain(list(map(str, sources)))
+        self._sources = codec.encode_sources(sources, tokenized=is_tokenised)
+        targets = codec.target.encode(self.references, tokenized=not self._has_plain_references)
+        whole = [pair for pair in zip(self._sources, targets, strict=True) if all(pair)]
+        self._encoded = EncodedCorpus.of(whole, codec.tree_kind)
 
     def __len__(self) -> int:
         return len(self.references)
 
     def translate(self, translator: Translator) -> list[str]:
         """Translations in the style of the references."""
-        seed = translator.settings.random_seed
-        outputs = translator.translate(self._sources, tokenized=True, random_seed=seed)
-        moses = translator.target_tokeniser.moses
-        if moses and self._has_plain_references:
-            return [moses.detokenise(output) for output in outputs]
-        return outputs
+        seeds = np.random.SeedSequence(translator.settings.random_seed)
+        found = translator.search(self._sources, 1, translator.settings, seeds)
+        decode = translator.codec.target.decode
+        return [decode(best.ids, tokenized=not self._has_plain_references) for [best] in found]
 
     def perplexity(self, translator: Translator) -> float:
         corpus, machine = self._encoded, translator.machine

@@ -1,10 +1,11 @@
 """What every encoder takes and returns."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
 from rattan.data.batches import Source
+from rattan.data.codec import TreeKind
 from rattan.models.cells import CellState
 
 
@@ -18,6 +19,11 @@ class Encoded(NamedTuple):
 
 
 class Encoder(nn.Module):
+    reads: ClassVar[TreeKind | None] = None
+    """The trees that `source` must bring."""
+    capturable: ClassVar[bool] = True
+    """It reads no value back to the host, so a CUDA graph can hold it."""
+
     def __init__(self, width: int) -> None:
         """`width` is that of the annotations."""
         super().__init__()
@@ -26,3 +32,10 @@ class Encoder(nn.Module):
     def forward(self, embedded: Tensor, source: Source) -> Encoded:
         """embedded: (source_len, batch, num_units)"""
         raise NotImplementedError
+
+
+def masked_mean(annotations: Tensor, mask: Tensor) -> Tensor:
+    """(batch, positions, width) and (batch, positions) to (batch, width); 0 for an empty row."""
+    weights = mask.to(annotations.dtype)
+    weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=1)
+    return (weights[:, None] @ annotations)[:, 0]

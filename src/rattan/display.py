@@ -1,12 +1,24 @@
-"""The record of a run for people: a bar on a terminal, plain lines elsewhere."""
+"""Progress for people: a bar on a terminal, plain lines elsewhere."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+    track,
+)
+
+Item = TypeVar("Item")
+
+_ITEMS_PER_LINE = 10_000
 
 
 class Display:
@@ -19,6 +31,16 @@ class Display:
         )
         self._bar: Progress | None = None
         self._last_step = 0
+
+    def track(self, items: Iterable[Item], total: int, activity: str = "Parsing") -> Iterator[Item]:
+        """Pass `items` on, showing how many have gone by."""
+        if sys.stderr.isatty():
+            yield from track(items, activity, total, console=self._console, transient=True)
+            return
+        for count, item in enumerate(items, start=1):
+            yield item
+            if count % _ITEMS_PER_LINE == 0:
+                self.say(f"{activity}: {count:,}/{total:,}")
 
     def say(self, message: str) -> None:
         self._console.print(message)

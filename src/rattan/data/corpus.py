@@ -12,10 +12,12 @@ from typing import Self
 
 from rattan.errors import RattanError
 from rattan.files import StrPath
-from rattan.text.lines import read_lines
+from rattan.syntax.files import read_sentences
+from rattan.syntax.tree import Sentence, Tree
 
-Pair = tuple[str, str]
+Pair = tuple[Sentence, str]
 
+_MOST_SPECIMENS = 4096
 _MOST_HELD_OUT = 1000
 _PAIRS_PER_HELD_OUT = 20
 _NOT_LETTERS = re.compile(r"\W+")
@@ -23,13 +25,15 @@ _NOT_LETTERS = re.compile(r"\W+")
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus:
-    """Two line-aligned files, read afresh on each pass so that size costs no memory."""
+    """Two aligned files, read afresh on each pass so that size costs no memory."""
 
     source_path: Path
     target_path: Path
     line_count: int
     fingerprint: str
     """Digest of the normalised text: the same however the files are named, packed or saved."""
+    specimens: list[Pair]
+    """A few thousand pairs from all over the corpus, to judge its style by."""
     held_out: frozenset[str] = frozenset()
 
     @classmethod
@@ -43,14 +47,29 @@ class Corpus:
                 raise RattanError(f"{path} is not an ordinary file: a corpus is read many times")
         digest = hashlib.sha256()
         source_count = target_count = whole_pairs = 0
-        for source, target in zip_longest(read_lines(source_path), read_lines(target_path)):
+        specimens: list[Pair] = []
+        stride, last_source = 1, None
+        for source, target in zip_longest(read_sentences(source_path), _read_text(target_path)):
+            if source is not None and source_count <= target_count:
+                last_source = source
             source_count += source is not None
             target_count += target is not None
-            whole_pairs += bool(source and target)
-            digest.update(f"{source}\n{target}\n".encode())
+            digest.update(f"{source}{_structure(source)}\n{target}\n".encode())
+            if source and target:
+                if whole_pairs % stride == 0:
+                    specimens.append((source, target))
+                if len(specimens) > _MOST_SPECIMENS:
+                    specimens, stride = specimens[::2], 2 * stride
+                whole_pairs += 1
         for path, count in ((source_path, source_count), (target_path, target_count)):
             if not count:
                 raise RattanError(f"{path} is empty: it should hold one sentence a line")
+        if isinstance(last_source, Tree) and source_count != target_count:
+            fault = "has no translation" if source_count > target_count else "is the last"
+            raise RattanError(
+                f"{last_source.origin}: this tree {fault}; there are {source_count} trees but "
+                f"{target_path} has {target_count} lines, and line N must translate tree N"
+            )
         if source_count != target_count:
             raise RattanError(
                 f"{source_path} has {source_count} lines but {target_path} has {target_count}: "
@@ -63,10 +82,12 @@ class Corpus:
             target_path=target_path,
             line_count=source_count,
             fingerprint=digest.hexdigest(),
+            specimens=specimens,
         )
 
     def __iter__(self) -> Iterator[Pair]:
-        for pair in zip(read_lines(self.source_path), read_lines(self.target_path), strict=True):
+        sources, targets = read_sentences(self.source_path), _read_text(self.target_path)
+        for pair in zip(sources, targets, strict=True):
             if not self.held_out or _identity(pair[0]) not in self.held_out:
                 yield pair
 
@@ -80,7 +101,6 @@ class Corpus:
         size = min(_MOST_HELD_OUT, max(1, self.line_count // _PAIRS_PER_HELD_OUT))
         chosen: dict[str, Pair] = {}
         worst_first: list[tuple[bytes, str]] = []
-        distinct_seen = 0
         for pair in self:
             identity = _identity(pair[0])
             if all(pair) and identity not in chosen:
@@ -90,16 +110,25 @@ class Corpus:
                 # Room for 20 times the size shows how many sentences are distinct, if few are.
                 if len(chosen) > size * _PAIRS_PER_HELD_OUT:
                     del chosen[heapq.heappop(worst_first)[1]]
-                distinct_seen = len(chosen)
-        if distinct_seen < 2:
+        if len(chosen) < 2:
             raise RattanError(
                 f"{self.source_path} has too few different sentences to spare a dev set: give --dev"
             )
-        best = heapq.nlargest(max(1, distinct_seen // _PAIRS_PER_HELD_OUT), worst_first)
+        best = heapq.nlargest(max(1, len(chosen) // _PAIRS_PER_HELD_OUT), worst_first)
         dev = {identity: chosen[identity] for _, identity in best}
         return replace(self, held_out=frozenset(dev)), list(dev.values())
 
 
-def _identity(sentence: str) -> str:
+def _read_text(path: Path) -> Iterator[str]:
+    return map(str, read_sentences(path))
+
+
+def _structure(sentence: Sentence | None) -> str:
+    if not isinstance(sentence, Tree):
+        return ""
+    return repr((sentence.words, sentence.heads, sentence.labels, sentence.tags, sentence.merges))
+
+
+def _identity(sentence: Sentence) -> str:
     """What two copies of a sentence share, whatever their case, spacing and punctuation."""
-    return _NOT_LETTERS.sub("", sentence.casefold()) or sentence
+    return _NOT_LETTERS.sub("", str(sentence).casefold()) or str(sentence)

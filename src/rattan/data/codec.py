@@ -1,0 +1,125 @@
+"""A model's whole path between sentences or trees and its numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rattan.errors import RattanError
+from rattan.syntax.binarise import binarise
+from rattan.syntax.parsers import Parser, load_parser
+from rattan.syntax.tables import BinaryColumn, DependencyColumn, Row, binary_rows, dependency_rows
+from rattan.syntax.tree import Sentence, Tree
+from rattan.text.moses import MosesStyle
+from rattan.text.tokeniser import Tokeniser
+from rattan.text.vocabulary import UNKNOWN
+
+TreeKind = Literal["constituency", "dependency", "dependency_sequences"]
+Tokens = Sequence[int] | Sequence[Row]
+"""A sentence's ids or, for a tree, the rows of its table."""
+
+UNKNOWN_NAME, PIECE_LABEL = "<unk>", "<piece>"
+
+
+class Syntax(BaseModel, frozen=True):
+    """What a model that reads trees knows of them."""
+
+    kind: TreeKind
+    parser: str | None = None
+    """Parses plain text for it. A model trained on supplied trees has none, unless told."""
+    derived: bool = False
+    """Its binary trees were derived from dependencies."""
+    labels: tuple[str, ...] = (UNKNOWN_NAME, PIECE_LABEL)
+    """The dependency labels, by id. They are collected only for an encoder of the user's."""
+    tags: tuple[str, ...] = (UNKNOWN_NAME,)
+
+    def describe(self) -> str:
+        what = "constituents" if self.kind == "constituency" else "dependencies"
+        what = "binary trees derived from dependencies" if self.derived else what
+        return f"{what}, {f'with {self.parser} to parse plain text' if self.parser else 'supplied'}"
+
+    def load_parser(self) -> Parser:
+        if self.parser is None:
+            raise RattanError(
+                "this model was trained on supplied trees and cannot tell how they were made: "
+                "give it a .conllu or .ptb file, or name a parser with --parser"
+            )
+        return load_parser(self.parser, constituents=self.kind == "constituency")
+
+
+@dataclass(frozen=True)
+class Codec:
+    source: Tokeniser
+    target: Tokeniser
+    syntax: Syntax | None = None
+
+    @property
+    def sides(self) -> dict[str, Tokeniser]:
+        return {"source": self.source, "target": self.target}
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.source.vocabulary), len(self.target.vocabulary)
+
+    @property
+    def tree_kind(self) -> TreeKind | None:
+        return self.syntax.kind if self.syntax else None
+
+    def encode_sources(
+        self, sentences: Sequence[Sentence], *, tokenized: bool = False
+    ) -> Sequence[Tokens]:
+        if self.syntax is None:
+            return self.source.encode(list(map(str, sentences)), tokenized=tokenized)
+        return list(self._tables(self.as_trees(sentences, tokenized=tokenized), self.syntax))
+
+    def as_trees(self, sentences: Sequence[Sentence], *, tokenized: bool) -> list[Tree]:
+        """Parse those that are plain text."""
+        assert self.syntax
+        lines = [line for line in sentences if line and isinstance(line, str)]
+        if self.source.moses and not tokenized:
+            lines = [self.source.moses.tokenise(line) for line in lines]
+        parsed: Iterator[Tree] = iter(())
+        if lines:
+            has_tokens = tokenized or self.source.moses is not None
+            parsed = self.syntax.load_parser().parse(lines, tokenised=has_tokens)
+        return [
+            sentence if isinstance(sentence, Tree) else next(parsed) if sentence else Tree()
+            for sentence in sentences
+        ]
+
+    def _tables(self, trees: Sequence[Tree], syntax: Syntax) -> Iterator[list[Row]]:
+        label_ids, tag_ids = (
+            {name: id_ for id_, name in enumerate(names)} for names in (syntax.labels, syntax.tags)
+        )
+        for tree in trees:
+            words = words_of(tree, self.source.moses)
+            pieces = [ids or [UNKNOWN] for ids in self.source.vocabulary.encode(words)]
+            if not tree:
+                yield []
+            elif syntax.kind == "constituency":
+                merges = binarise(tree.heads or ()) if tree.merges is None else tree.merges
+                yield binary_rows(pieces, merges)
+            else:
+                labels = [label_ids.get(label, 0) for label in tree.labels]
+                tags = [tag_ids.get(tag, 0) for tag in tree.tags]
+                yield dependency_rows(pieces, heads_of(tree), labels, tags, label_ids[PIECE_LABEL])
+
+
+def table_width(kind: TreeKind | None) -> int:
+    return 1 if kind is None else len(BinaryColumn if kind == "constituency" else DependencyColumn)
+
+
+def words_of(tree: Tree, style: MosesStyle | None) -> list[str]:
+    """A tree's words as the vocabulary spells them: in the corpus's style, and without spaces."""
+    words = ["_".join(word.split()) for word in tree.words]
+    return [style.restyle(word) for word in words] if style else words
+
+
+def heads_of(tree: Tree) -> tuple[int, ...]:
+    if tree.heads is None:
+        raise RattanError(
+            f"{tree.origin}: brackets have no heads, and this encoder reads dependencies: "
+            "give a .conllu file or plain text"
+        )
+    return tree.heads

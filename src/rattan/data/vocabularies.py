@@ -1,0 +1,79 @@
+"""Learning a corpus's vocabularies."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rattan.data.codec import Codec, Syntax, words_of
+from rattan.data.corpus import Corpus, Pair
+from rattan.errors import RattanError
+from rattan.settings.schema import TextSettings
+from rattan.syntax.tree import Tree
+from rattan.text.moses import MosesStyle
+from rattan.text.subwords import Subwords
+from rattan.text.tokeniser import Tokeniser
+from rattan.text.vocabulary import Vocabulary
+from rattan.text.words import Words
+
+_PAIRS_FOR_SUBWORDS = 500_000
+
+
+def detect_styles(corpus: Corpus, settings: TextSettings) -> list[MosesStyle | None]:
+    """Of the source and of the target."""
+    return [
+        MosesStyle.detect([str(pair[side]) for pair in corpus.specimens], language)
+        for side, language in enumerate((settings.src, settings.tgt))
+    ]
+
+
+def learn_codec(
+    corpus: Corpus, settings: TextSettings, syntax: Syntax | None, threads: int
+) -> Codec:
+    """With `syntax`, the corpus's sources are trees, and their words are the ones counted."""
+    styles = detect_styles(corpus, settings)
+    is_split = (bool(syntax or styles[0]), bool(styles[1]))
+
+    def lines(pairs: Iterable[Pair], sides: Sequence[int]) -> Iterator[str]:
+        for sentence in (pair[side] for pair in pairs if all(pair) for side in sides):
+            if syntax and isinstance(sentence, Tree):
+                sentence = " ".join(words_of(sentence, styles[0]))
+            yield str(sentence)
+
+    def vocabulary_of(*sides: int) -> Vocabulary:
+        if settings.vocab_prefix:
+            languages = [(settings.src, settings.tgt)[side] for side in sides]
+            return _read_given_words(settings.vocab_prefix, languages)
+        if settings.subword_option == "none":
+            return Words.learn(
+                lines(corpus, sides),
+                size=settings.vocab_size,
+                min_count=settings.min_word_count,
+                plain_text=not all(is_split[side] for side in sides),
+            )
+        return Subwords.learn(
+            lines(corpus.sample(_PAIRS_FOR_SUBWORDS), sides),
+            algorithm=settings.subword_option,
+            size=settings.vocab_size,
+            threads=threads,
+        )
+
+    source = vocabulary_of(0, 1) if settings.share_vocab else vocabulary_of(0)
+    target = source if settings.share_vocab else vocabulary_of(1)
+    return Codec(Tokeniser(source, styles[0]), Tokeniser(target, styles[1]), syntax)
+
+
+def with_labels_and_tags(syntax: Syntax, corpus: Corpus) -> Syntax:
+    labels, tags = dict.fromkeys(syntax.labels), dict.fromkeys(syntax.tags)
+    for tree, _ in corpus:
+        assert isinstance(tree, Tree)
+        labels |= dict.fromkeys(tree.labels)
+        tags |= dict.fromkeys(tree.tags)
+    return syntax.model_copy(update={"labels": tuple(labels), "tags": tuple(tags)})
+
+
+def _read_given_words(prefix: str, languages: Sequence[str | None]) -> Words:
+    if None in languages:
+        raise RattanError(
+            "vocab_prefix needs both languages to name its files: give --src and --tgt"
+        )
+    lists = [Words.read(Path(f"{prefix}.{language}"), plain_text=False) for language in languages]
+    return Words((word for given in lists for word in given.words), plain_text=False)

@@ -1,0 +1,60 @@
+"""dl4mt's conditional GRU: attention between two GRUs that share one state."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rattan.models.attention import Attention, Memory
+from rattan.models.decoders.base import Decoded, Decoder
+from rattan.models.encoders.base import Encoded
+from rattan.models.gating import Dl4mtGru, gru, summed_terms
+from rattan.models.layers import Layer
+from rattan.runtime.linear import Linear, StepLinear
+from rattan.runtime.machine import precise
+from rattan.runtime.scan import scan
+from rattan.settings.schema import ModelSettings
+
+
+class ConditionalState(NamedTuple):
+    s: Tensor
+    """(rows, width)"""
+    has_begun: Tensor
+    """(rows, 1): 0 before the first token, where this decoder reads zeros for the start mark"""
+
+
+class Conditional(Decoder):
+    def __init__(self, attention: Attention, settings: ModelSettings) -> None:
+        super().__init__()
+        width = settings.num_units
+        self.first = Layer(Dl4mtGru(width, width), settings.dropout)
+        self.attention = attention
+        # The second GRU has its bias inside the reset product.
+        self.second_input = StepLinear(attention.context_width, 3 * width, bias=False)
+        self.second_state = StepLinear(width, 3 * width)
+        self.readout = Linear(2 * width + attention.context_width, width)
+        self.queries_previous = settings.attention_query == "previous"
+
+    def begin(self, encoded: Encoded) -> tuple[Memory, ConditionalState]:
+        [(s,)] = encoded.start or [self.first.cell.zero_state(encoded.annotations)]
+        return self.attention.remember(encoded), ConditionalState(s, s.new_zeros(len(s), 1))
+
+    def forward(self, embedded: Tensor, memory: Memory, state: ConditionalState) -> Decoded:
+        embedded = torch.cat([embedded[:1] * state.has_begun, embedded[1:]])
+        keeps = self.first.draw_mask(embedded, self.attention.context_width)
+        inputs = (self.first.drives(embedded), keeps)
+        s, outputs = scan(Conditional._step, self, state.s, inputs, (memory,))
+        states, contexts, weights = outputs
+        features = precise(self.readout(states, embedded, contexts)).tanh()
+        features = self.first.dropout(features, self.training)
+        return Decoded(features, ConditionalState(s, torch.ones_like(state.has_begun)), weights)
+
+    def _step(
+        self, s: Tensor, drive: Tensor, keep: Tensor | None, memory: Memory
+    ) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
+        (t,) = self.first.cell(drive, (), (s,))
+        context, weights = self.attention(s if self.queries_previous else t, memory)
+        from_context = self.second_input(self.first.dropout.apply(context, keep))
+        s = gru(summed_terms(from_context, [self.second_state(t)], t.shape[-1]), t)
+        dtype = self.readout.dtype
+        return s, (s.to(dtype), context.to(dtype), weights.detach())

@@ -1,0 +1,64 @@
+"""`rattan.load`: from a model folder to a translator."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from rattan.errors import RattanError
+from rattan.files import StrPath
+from rattan.models.encoders.custom import CustomEncoder, EncoderFile
+from rattan.models.folder import ModelFolder, reading
+from rattan.models.network import Network
+from rattan.models.tensor_files import read_tensors
+from rattan.runtime.linear import freeze
+from rattan.runtime.machine import Machine
+from rattan.search.translator import Translator
+from rattan.settings.resolve import validate
+from rattan.settings.schema import MachineSettings, Settings
+from rattan.syntax.parsers import parser_name
+
+
+def load(
+    folder: StrPath,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    precision: str = "auto",
+    parser: str | None = None,
+    trust_encoder: bool = False,
+) -> Translator:
+    """Open a model folder. It is only read, and may have been trained on any device.
+
+    parser: parses plain text for a tree model, in place of the one that the folder records
+    trust_encoder: run the folder's encoder.py, which a model with a user's own encoder needs
+    """
+    wanted = {"device": str(device), "threads": threads, "precision": precision}
+    machine = Machine.choose(validate(MachineSettings, wanted))
+    model = ModelFolder(Path(folder))
+    record = model.read_record()
+    codec = model.read_codec(record)
+    if parser:
+        if codec.syntax is None:
+            raise RattanError(f"the model in {folder} reads no trees: leave out --parser")
+        name = parser_name(parser, record.settings.src)
+        codec = replace(codec, syntax=codec.syntax.model_copy(update={"parser": name}))
+    custom = _own_encoder(model, record.settings, is_trusted=trust_encoder)
+    with machine.in_use():
+        network = Network(record.settings, codec.sizes, codec.syntax, custom)
+        with reading(model.weights_path):
+            network.set_weights(read_tensors(model.weights_path))
+        freeze(network.to(machine.device), machine.dtype)
+    return Translator(network, codec, machine)
+
+
+def _own_encoder(
+    model: ModelFolder, settings: Settings, *, is_trusted: bool
+) -> type[CustomEncoder] | None:
+    if settings.custom_encoder is None:
+        return None
+    # Opening a model that someone has shared must not run their code unasked.
+    if not is_trusted:
+        raise RattanError(
+            f"this model needs to run the Python code in {model.encoder_path}: if you trust it, "
+            "add --trust-encoder (in Python, trust_encoder=True)"
+        )
+    return EncoderFile.run(model.encoder_path, settings.custom_encoder[1]).encoder

@@ -1,0 +1,1 @@
+"""Trees: reading them, parsing text into them, and planning the order of their nodes."""

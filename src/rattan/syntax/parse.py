@@ -1,0 +1,42 @@
+"""`rattan.parse`: from a file of text to a file of trees."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from rattan.display import Display
+from rattan.errors import RattanError
+from rattan.files import StrPath, atomic_write
+from rattan.syntax.conllu import format_conllu
+from rattan.syntax.files import holds_trees
+from rattan.syntax.parsers import load_parser, parser_name
+from rattan.syntax.tree import Tree
+from rattan.text.lines import language_of, read_lines
+from rattan.text.moses import looks_tokenised
+
+
+def parse(
+    file: StrPath,
+    out: StrPath,
+    *,
+    src: str | None = None,
+    parser: str | None = None,
+    quiet: bool = False,
+) -> None:
+    """Write a tree for each line of `file` as CoNLL-U."""
+    file, out = Path(file), Path(out)
+    if holds_trees(file):
+        raise RattanError(f"{file} holds trees already: give plain text, a sentence a line")
+    if out.suffix.lower() != ".conllu":
+        raise RattanError(f"trees are written as CoNLL-U, so {out} should be named .conllu")
+    lines = list(read_lines(file))
+    name = parser_name(parser, src or language_of(file))
+    trees = load_parser(name, constituents=True).parse(lines, tokenised=looks_tokenised(lines))
+    display = Display(quiet=quiet)
+    write_trees(out, display.track(trees, len(lines)))
+    display.say(f"Wrote {len(lines):,} trees to {out}, parsed by {name}.")
+
+
+def write_trees(path: Path, trees: Iterable[Tree]) -> None:
+    with atomic_write(path) as file:
+        for tree in trees:
+            file.write(format_conllu(tree).encode())

@@ -1,0 +1,89 @@
+"""Deciding whether a folder may be trained in, and whether a request continues its run."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from rattan.errors import RattanError
+from rattan.models.folder import SIDES, ModelFolder, Record, read_notes
+from rattan.settings.resolve import flag
+from rattan.settings.schema import Settings
+
+# All other settings shape the weights, so a resumed run must keep them.
+_FREE_TO_CHANGE = {"num_train_steps", "device", "threads"}
+
+
+def previous_run(folder: ModelFolder) -> Record | None:
+    """The run to resume, or None where starting afresh would overwrite nothing of value."""
+    if folder.path.exists() and not folder.path.is_dir():
+        raise RattanError(f"{folder.path} is a file: --out names a folder")
+    if folder.checkpoint_path.exists():
+        return folder.read_record()
+    if folder.weights_path.exists():
+        raise RattanError(
+            f"{folder.path} holds a model but no {folder.checkpoint_path.name} to resume from: "
+            "choose another --out"
+        )
+    if folder.record_path.exists():
+        # Reading proves it to be Rattan's, from a run that ended before its first checkpoint.
+        folder.read_record()
+        return None
+    vocabularies = [f"{side}.{kind}" for side in SIDES for kind in ("vocab", "spm")]
+    for name in (folder.metrics_path.name, folder.encoder_path.name, "output_test", *vocabularies):
+        if (folder.path / name).exists():
+            raise RattanError(f"{folder.path / name} would be overwritten: choose another --out")
+    return None
+
+
+def refuse_changes(
+    folder: ModelFolder, previous: Record, settings: Settings, fingerprints: dict[str, str | None]
+) -> None:
+    for role, fingerprint in fingerprints.items():
+        if fingerprint != previous.fingerprints[role]:
+            made_with = "encoder file" if role == "encoder" else f"--{role} corpus"
+            raise RattanError(
+                f"{folder.path} holds a model made with another {made_with}: "
+                "give the same to resume, or choose another --out"
+            )
+    before, now = previous.settings.model_dump(), settings.model_dump()
+    if settings.precision in ("auto", previous.precision):
+        now["precision"] = before["precision"]
+    changed = [name for name in now if now[name] != before[name] and name not in _FREE_TO_CHANGE]
+    if changed:
+        changes = ", ".join(
+            f"{name} ({flag(name)}) was {before[name]}, not {now[name]}" for name in changed
+        )
+        raise RattanError(
+            f"{folder.path} holds a model whose {changes}: "
+            "give the same settings to resume, or choose another --out"
+        )
+    steps_done = read_notes(folder.checkpoint_path)["step"]
+    if settings.num_train_steps < steps_done:
+        raise RattanError(
+            f"{folder.path} has trained for {steps_done} steps, so num_train_steps "
+            f"(--num-train-steps) cannot be {settings.num_train_steps}: raise it, or choose "
+            "another --out"
+        )
+
+
+@contextmanager
+def locked(folder: ModelFolder) -> Iterator[None]:
+    """Hold the folder. If it is new and the block fails before writing to it, it goes again."""
+    is_new = not folder.path.exists()
+    folder.path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder.path / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise RattanError(
+            f"another run is training in {folder.path}: wait for it, or choose another --out"
+        ) from error
+    try:
+        with lock:
+            yield
+    finally:
+        if is_new and not any(
+            path.stat().st_size for path in folder.path.rglob("*") if path.is_file()
+        ):
+            shutil.rmtree(folder.path)

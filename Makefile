@@ -3,10 +3,12 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 RIVALS_BIN := $(BIN:.venv/%=.venv-rivals/%)
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 needs-gpu needs-data
+.PHONY: install demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 gpu-trees needs-gpu needs-data
 
 demo: $(INSTALLED)
 	$(BIN)/rattan demo
+
+install: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -m "not slow"
@@ -25,6 +27,7 @@ docs: $(INSTALLED)
 
 benchmark: needs-data $(INSTALLED) .venv-rivals/installed
 	$(BIN)/python -m benchmarks.train_speed "$(DATA)" --rivals $(RIVALS_BIN)/python
+	$(BIN)/python -m benchmarks.tree_speed "$(DATA)" --rivals $(RIVALS_BIN)/python
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -43,7 +46,7 @@ GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 RIVALS_PYTHON ?= $(firstword $(wildcard $(RIVALS_BIN)/python) $(GPU_PYTHON))
 FROM_SOURCE := PYTHONPATH="$(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))" $(GPU_PYTHON)
 
-gpu-check: needs-gpu needs-data gpu-tests gpu-iwslt15 gpu-speed
+gpu-check: needs-gpu needs-data gpu-tests gpu-iwslt15 gpu-speed gpu-trees
 
 gpu-tests: needs-gpu
 	$(FROM_SOURCE) -m pytest -q -m gpu
@@ -53,6 +56,10 @@ gpu-iwslt15: needs-gpu needs-data
 
 gpu-speed: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.train_speed "$(DATA)" --units 512 --reports 3 --rivals $(RIVALS_PYTHON)
+
+gpu-trees: needs-gpu needs-data
+	$(FROM_SOURCE) -m benchmarks.tree_speed "$(DATA)" $(if $(TREES),--trees "$(TREES)") --reports 3 \
+		--presets dependency-dynamic constituency --rivals $(RIVALS_PYTHON)
 
 needs-gpu:
 	@$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no CUDA device.')"

@@ -1,4 +1,4 @@
-"""OpenNMT-py and Eole, set up to train their nearest model to the `iwslt15` preset."""
+"""OpenNMT-py and Eole, set up to train their nearest models to Rattan's presets."""
 
 import json
 import os
@@ -29,14 +29,8 @@ def are_installed(python: str) -> bool:
 
 
 def rival_trainers(python: str, job: Job) -> list[Trainer]:
-    """Each rival at every precision that it offers on the device."""
-    for language in ("en", "vi"):
-        # They want a count beside each word, and add the special tokens themselves.
-        words = (job.corpus / f"vocab.{language}").read_bytes().splitlines()[3:]
-        (job.work / f"vocab.{language}").write_bytes(b"".join(word + b"\t1\n" for word in words))
-    for module in ("fasttext", "spacy"):
-        # Imported at start-up for features that training does not use.
-        (job.work / f"{module}.py").touch()
+    """Each rival's `iwslt15` LSTM, at every precision that it offers on the device."""
+    _ready(job)
     half = ["fp16"] if job.gpu else []
     return [
         *(_opennmt(python, job, precision) for precision in ["fp32", *half]),
@@ -44,7 +38,32 @@ def rival_trainers(python: str, job: Job) -> list[Trainer]:
     ]
 
 
-def _opennmt(python: str, job: Job, precision: str) -> Trainer:
+def opennmt_gru(python: str, job: Job) -> list[Trainer]:
+    """The `dl4mt` preset's sizes and recipe, with additive attention and input feeding."""
+    _ready(job)
+    like_dl4mt = {
+        "rnn_type": "GRU",
+        "layers": 1,
+        "global_attention": "mlp",
+        "batch_size": 50,
+        "optim": "adadelta",
+        "dropout": [0.0],
+    }
+    precisions = ["fp32", "fp16"] if job.gpu else ["fp32"]
+    return [_opennmt(python, job, precision, **like_dl4mt) for precision in precisions]
+
+
+def _ready(job: Job) -> None:
+    for language in ("en", "vi"):
+        # They want a count beside each word, and add the special tokens themselves.
+        words = (job.corpus / f"vocab.{language}").read_bytes().splitlines()[3:]
+        (job.work / f"vocab.{language}").write_bytes(b"".join(word + b"\t1\n" for word in words))
+    for module in ("fasttext", "spacy"):
+        # Imported at start-up for features that training does not use.
+        (job.work / f"{module}.py").touch()
+
+
+def _opennmt(python: str, job: Job, precision: str, **changes: Any) -> Trainer:
     model = {
         "encoder_type": "brnn",
         "layers": 2,
@@ -53,7 +72,7 @@ def _opennmt(python: str, job: Job, precision: str) -> Trainer:
         "model_dtype": precision,
         "save_model": str(job.work / "opennmt"),
     }
-    config = _data(job) | _length_limits() | _recipe(job) | model
+    config = _data(job) | _length_limits() | _recipe(job) | model | changes
     config["transforms"] = ["filtertoolong"]
     return _trainer(f"OpenNMT-py {precision}", [python, "-m", "onmt.bin.train"], config, job)
 

@@ -12,29 +12,28 @@ from benchmarks.rivals import Job, are_installed, rival_trainers
 from benchmarks.watch import Measurement, Trainer, measure
 
 
-def rattan_trainer(name: str, job: Job, *flags: str) -> Trainer:
-    """The real command, with the preset's full length; the benchmark ends it early."""
+def rattan_trainer(name: str, job: Job, *flags: str | Path) -> Trainer:
+    """The real command, with its preset's full length; the benchmark ends it early."""
     command = [
-        *(sys.executable, "-m", "rattan", "train", "--preset", "iwslt15"),
-        *("--train", *pair(job.corpus, "train"), "--dev", *pair(job.corpus, "tst2012")),
-        *("--vocab-prefix", job.corpus / "vocab", "--out", job.work / name),
+        *(sys.executable, "-m", "rattan", "train", "--out", job.work / name),
+        *("--vocab-prefix", job.corpus / "vocab", "--device", "cuda" if job.gpu else "cpu"),
         *("--num-units", str(job.units), "--steps-per-stats", str(job.steps_per_report)),
-        *("--device", "cuda" if job.gpu else "cpu", *flags),
+        # The rivals are not stopped for dev checks either.
+        *("--steps-per-external-eval", "100000", *flags),
     ]
     return Trainer(name, command, r"([\d,]+) tokens/s")
 
 
-def print_table(results: dict[str, Measurement], job: Job) -> None:
-    rivals = [result.speed for name, result in results.items() if not name.startswith("Rattan")]
+def print_table(results: dict[str, Measurement], job: Job, baseline: str) -> None:
     print(f"\n{job.units} units on the {'GPU' if job.gpu else 'CPU'}, torch {torch.__version__}\n")
-    print("| Trainer | Target tokens/s | Range | Against the fastest rival | Peak memory, MB |")
+    print(f"| Trainer | Target tokens/s | Range | Against {baseline} | Peak memory, MB |")
     print("|---|---|---|---|---|")
     for name, result in results.items():
         spread = f"{min(result.speeds):,.0f} to {max(result.speeds):,.0f}"
-        ratio = f"{result.speed / max(rivals):.2f}" if rivals else "no rival ran"
+        ratio = result.speed / results[baseline].speed
         on_gpu = f", and {result.peak_gpu_megabytes:,.0f} on the GPU" if job.gpu else ""
         memory = f"{result.peak_megabytes:,.0f}{on_gpu}"
-        print(f"| {name} | {result.speed:,.0f} | {spread} | {ratio} | {memory} |", flush=True)
+        print(f"| {name} | {result.speed:,.0f} | {spread} | {ratio:.2f} | {memory} |", flush=True)
 
 
 def main() -> None:
@@ -56,10 +55,13 @@ def main() -> None:
             corpus = unpack_iwslt15(arguments.corpus, work / "corpus")
             steps = 50 if gpu else max(5, 2560 // units)
             job = Job(corpus=corpus, work=work, units=units, steps_per_report=steps, gpu=gpu)
+            flags = ["--preset", "iwslt15", "--train", *pair(corpus, "train")]
+            flags += ["--dev", *pair(corpus, "tst2012")]
+            rivals = rival_trainers(arguments.rivals, job) if has_rivals else []
             trainers = [
-                rattan_trainer("Rattan", job),
-                rattan_trainer("Rattan, not compiled", job, "--compile", "off"),
-                *(rival_trainers(arguments.rivals, job) if has_rivals else []),
+                rattan_trainer("Rattan", job, *flags),
+                rattan_trainer("Rattan, not compiled", job, *flags, "--compile", "off"),
+                *rivals,
             ]
             results = {}
             for trainer in trainers:
@@ -69,7 +71,8 @@ def main() -> None:
                 results[trainer.name] = measure(
                     trainer, work / "log", warm_up=warm_up, reports=arguments.reports, gpu=gpu
                 )
-            print_table(results, job)
+            names = [rival.name for rival in rivals]
+            print_table(results, job, max(names, key=lambda n: results[n].speed, default="Rattan"))
 
 
 if __name__ == "__main__":

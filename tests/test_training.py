@@ -15,11 +15,13 @@ from torch.testing import assert_close
 
 import rattan
 from rattan.models.folder import read_notes
+from rattan.runtime import compilation
 from rattan.runtime.machine import Machine
 from rattan.settings.resolve import preset_names, resolve_settings
 from rattan.text.lines import read_lines
 from rattan.training.learner import Learner, batch_loss
 from rattan.training.schedules import learning_rate
+from rattan.training.updater import Updater
 from tests.helpers import (
     PAIRS,
     TINY,
@@ -91,6 +93,23 @@ def test_a_gradient_that_is_not_finite_changes_nothing(rule, poison):
     learner.step(batch_of(), 2)
     totals = learner.take_totals()
     assert (totals.updates, totals.skipped, learner.skipped_in_a_row()) == (2, 1, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", RULES)
+def test_a_compiled_update_agrees_with_an_eager_one_and_skips_alike(rule):
+    settings = resolve_settings(**RULES[rule][0])
+    states = []
+    for is_compiled in (False, True):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(30, 7)
+        updater = Updater(model, settings, scales_loss=False)
+        for step, poison in enumerate([0, math.inf, 0, math.nan, 0]):
+            updater.gradient.normal_()[5] += poison
+            with compilation.compiling(is_compiled):
+                assert updater.update(step, torch.tensor(1.0))[1] == (poison == 0)
+        states.append(updater.state() | {"weight": model.weight, "gradient": updater.gradient})
+    assert_close(*states)
 
 
 def test_the_average_is_of_recent_weights_and_leaves_training_alone():

@@ -4,7 +4,8 @@ They are written here because those of torch.optim cannot all skip an update on 
 on the device. Each takes `gate`, which is 1, or 0 to leave everything as it is.
 """
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from rattan.settings.schema import TrainingSettings
@@ -14,8 +15,8 @@ class Optimiser:
     moments = 0
     """How many tensors of the weights' shape it keeps."""
 
-    def direction(self, gradient: Tensor, moments: Tensor, gate: Tensor) -> Tensor:
-        """Update `moments` (moments, n) and give the way uphill (n,). May overwrite `gradient`."""
+    def direction(self, gradient: Tensor, moments: Sequence[Tensor], gate: Tensor) -> Tensor:
+        """Update `moments` and give the way uphill. All are (n,); `gradient` may be overwritten."""
         return gradient
 
     def rate_factor(self, updates: Tensor) -> Tensor | float:
@@ -29,7 +30,7 @@ class Momentum(Optimiser):
     def __init__(self, momentum: float) -> None:
         self.momentum = momentum
 
-    def direction(self, gradient: Tensor, moments: Tensor, gate: Tensor) -> Tensor:
+    def direction(self, gradient: Tensor, moments: Sequence[Tensor], gate: Tensor) -> Tensor:
         return moments[0].mul_(1 - gate * (1 - self.momentum)).add_(gradient)
 
 
@@ -39,12 +40,11 @@ class Adam(Optimiser):
     moments = 2
     beta1, beta2, epsilon = 0.9, 0.999, 1e-8
 
-    def direction(self, gradient: Tensor, moments: Tensor, gate: Tensor) -> Tensor:
+    def direction(self, gradient: Tensor, moments: Sequence[Tensor], gate: Tensor) -> Tensor:
         mean, mean_square = moments
         mean.lerp_(gradient, gate * (1 - self.beta1))
         mean_square.lerp_(gradient.square_(), gate * (1 - self.beta2))
-        root = torch.sqrt(mean_square, out=gradient).add_(self.epsilon)
-        return torch.div(mean, root, out=gradient)
+        return mean / mean_square.sqrt().add_(self.epsilon)
 
     def rate_factor(self, updates: Tensor) -> Tensor:
         factor: Tensor = (1 - self.beta2**updates).sqrt() / (1 - self.beta1**updates)
@@ -55,7 +55,7 @@ class Adadelta(Optimiser):
     moments = 2
     rho, epsilon = 0.95, 1e-6
 
-    def direction(self, gradient: Tensor, moments: Tensor, gate: Tensor) -> Tensor:
+    def direction(self, gradient: Tensor, moments: Sequence[Tensor], gate: Tensor) -> Tensor:
         gradient_square, change_square = moments
         gradient_square.lerp_(gradient.square(), gate * (1 - self.rho))
         ratio = (change_square + self.epsilon).div_(gradient_square + self.epsilon)

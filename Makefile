@@ -46,7 +46,7 @@ GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 RIVALS_PYTHON ?= $(firstword $(wildcard $(RIVALS_BIN)/python) $(GPU_PYTHON))
 FROM_SOURCE := PYTHONPATH="$(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))" $(GPU_PYTHON)
 
-gpu-check: needs-gpu needs-data gpu-tests gpu-iwslt15 gpu-speed gpu-trees
+gpu-check: gpu-tests gpu-iwslt15 gpu-speed gpu-trees
 
 gpu-tests: needs-gpu
 	$(FROM_SOURCE) -m pytest -q -m gpu
@@ -58,8 +58,10 @@ gpu-speed: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.train_speed "$(DATA)" --units 512 --reports 3 --rivals $(RIVALS_PYTHON)
 
 gpu-trees: needs-gpu needs-data
-	$(FROM_SOURCE) -m benchmarks.tree_speed "$(DATA)" $(if $(TREES),--trees "$(TREES)") --reports 3 \
-		--presets dependency-dynamic constituency --rivals $(RIVALS_PYTHON)
+	@if test -n "$(TREES)" || $(GPU_PYTHON) -c "import en_core_web_sm" 2>/dev/null; then \
+		$(FROM_SOURCE) -m benchmarks.tree_speed "$(DATA)" $(if $(TREES),--trees "$(TREES)") \
+			--reports 3 --presets dependency-dynamic constituency --rivals $(RIVALS_PYTHON); \
+	else echo "Tree speeds not measured: give TREES=FILE.conllu, or install spaCy's English model."; fi
 
 needs-gpu:
 	@$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no CUDA device.')"

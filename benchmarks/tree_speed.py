@@ -133,7 +133,7 @@ def main() -> None:
             )
         print_table(results, job, "dl4mt")
 
-        words = Words.read(corpus / "vocab.en", plain_text=False)
+        words = Words.read(corpus / "vocab.en")
         # A batch as training draws it: 50 sentences of about the corpus's mean length.
         trees = list(
             islice((tree for tree in rattan.read_trees(parsed) if 18 <= len(tree.words) <= 22), 50)

@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 import shutil
@@ -38,6 +39,14 @@ def test_translate_gives_what_the_library_does(command, tmp_path, model_folder, 
     file = write_lines(tmp_path / "in", lines)
     assert command("translate", model_folder, *options, file, "-o", file).out == ""
     assert file.read_text(encoding="utf-8") == expected
+
+
+def test_output_is_compressed_as_its_name_says(command, tmp_path, model_folder):
+    command("translate", model_folder, "-o", tmp_path / "out.gz", stdin=b"a cat\n")
+    expected = command("translate", model_folder, stdin=b"a cat\n").out
+    assert gzip.decompress((tmp_path / "out.gz").read_bytes()).decode() == expected
+    missing = command("translate", model_folder, "-o", tmp_path / "absent" / "out")
+    assert missing.is_one_line_error("no folder")
 
 
 def test_n_best_output_has_n_lines_for_each(command, model_folder):

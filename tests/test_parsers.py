@@ -107,6 +107,23 @@ def test_a_model_of_supplied_trees_never_guesses_a_parser(command, tmp_path, tre
     assert command("translate", tmp_path, "--parser", "spacy", stdin=b"A cat.").out.strip()
 
 
+@needs_english
+def test_a_model_of_treebank_brackets_has_its_parser_tokenise(tmp_path):
+    brackets = write_lines(tmp_path / "a.en.ptb", ["(S (A We) (B do) (C n't) (D go) (E .))"])
+    files = brackets, write_lines(tmp_path / "a.vi", ["x"])
+    settings = TINY | {"preset": "constituency", "parser": "spacy", "num_train_steps": 1}
+    codec = rattan.train(files, tmp_path / "m", dev=files, **settings).codec
+    [tree] = codec.as_trees(["We don't go, well-off."], tokenized=False)
+    assert tree.words == ("We", "do", "n't", "go", ",", "well", "-", "off", ".")
+
+
+def test_a_parser_folder_is_recorded_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "config.cfg").touch()
+    assert parsers.parser_name("spacy:mine", None) == f"spacy:{(tmp_path / 'mine').resolve()}"
+
+
 def test_a_missing_library_or_model_gives_the_remedy(
     command, tmp_path, corpus, monkeypatch, fresh_parsers
 ):

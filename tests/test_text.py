@@ -31,6 +31,7 @@ sentences = st.lists(words_of_text, max_size=6).map(" ".join).map(normalise)
         ("clean", CLEAN),
         ("crlf", CLEAN.replace(b"\n", b"\r\n")),
         ("bom", b"\xef\xbb\xbf" + CLEAN),
+        ("pasted", CLEAN.replace(b" r", b" \xef\xbb\xbfr")),
         ("unended", CLEAN[:-1]),
         ("nfd", unicodedata.normalize("NFD", CLEAN.decode()).encode()),
         ("a.gz", gzip.compress(CLEAN, mtime=0)),
@@ -133,7 +134,13 @@ def test_tokenised_corpora_are_noticed():
     lowercased = MosesStyle(language="de", escaped=False, lowercased=True)
     assert MosesStyle.detect(['er sagt " ja " .'], "de") == lowercased
     assert not looks_tokenised(["Bonjour ! Ça va ?", "Oui, merci."])
-    assert not looks_tokenised(["no punctuation"])
+    assert not looks_tokenised(["Save all"] * 100 + ["Must not contain . or /"])
+
+
+def test_penn_style_negation():
+    style = MosesStyle.detect(["We do n't go ."], "en")
+    assert style.tokenise("I can't go.") == style.tokenise("I ca n't go .") == "I ca n't go ."
+    assert style.detokenise("I ca n't go .") == "I can't go."
 
 
 @pytest.mark.parametrize(
@@ -148,3 +155,8 @@ def test_tokenising_twice_does_no_harm(plain, tokenised):
     assert ENGLISH.tokenise(plain) == tokenised
     assert ENGLISH.tokenise(tokenised) == tokenised
     assert ENGLISH.detokenise(tokenised) == plain.replace("R&D", "R & D")
+
+
+def test_a_detached_escape_outweighs_an_attached_stop():
+    line = "Let &apos;s go to example.com."
+    assert ENGLISH.tokenise(line) == line

@@ -69,9 +69,10 @@ def test_other_precisions_translate_nearly_alike(model_folder, model, lines, pre
     assert rattan.score(outputs, [model.translate(lines)]).bleu > 85
 
 
-def test_one_string_is_not_taken_for_a_list_of_letters(model):
-    with pytest.raises(rattan.RattanError, match="list of lines"):
-        model.translate("Hello.")
+@pytest.mark.parametrize("lines", ["Hello.", ["Hello.", float("nan")], [b"Hello."]], ids=repr)
+def test_only_lists_of_text_are_translated(model, lines):
+    with pytest.raises(rattan.RattanError, match="string"):
+        model.translate(lines)
 
 
 def test_a_tokenised_corpus_gives_plain_text_in_and_out(tmp_path):

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import rattan
 from tests.helpers import TINY, as_flags, write_lines
@@ -34,6 +35,17 @@ def test_tree_models_resume_exactly_and_ignore_batch_mates(tmp_path, trees, pres
     assert alone == together
 
 
+def test_the_output_bias_starts_at_the_target_frequencies(tmp_path):
+    files = (
+        write_lines(tmp_path / "a.en", ["a", "b"]),
+        write_lines(tmp_path / "a.vi", ["x x x", "y"]),
+    )
+    settings = {"preset": "dl4mt", "num_train_steps": 1, "learning_rate": 1e-9}
+    model = train({"train": files, "dev": files}, tmp_path / "m", **settings)
+    # <unk>, <s>, </s>, x and y, each counted once more than it occurs.
+    assert (11 * model.network.projection.bias.exp()).tolist() == pytest.approx([1, 1, 3, 4, 2])
+
+
 def test_a_sequential_model_takes_a_trees_text(tmp_path, trees, corpus):
     for name, files in (("trees", trees), ("text", corpus)):
         train(files, tmp_path / name)
@@ -64,6 +76,7 @@ def test_the_output_says_whether_constituents_are_derived(command, tmp_path, tre
     assert "derived" in derived.err
     assert "derived" in derived.out
     assert (given.status, "derived" in given.out + given.err.split("To translate")[0]) == (0, False)
+    assert "derived" in command("translate", tmp_path / "2", trees["dev"][0]).err
     assert run("dependency", (brackets, target), "3").is_one_line_error(
         "a.en.ptb, line 1", "no heads"
     )
@@ -114,6 +127,28 @@ def test_an_encoder_of_ones_own_trains_travels_and_runs_only_when_trusted(comman
     (out / "encoder.py").write_text("raise AssertionError('this ran')")
     assert command(*translate).is_one_line_error("--trust-encoder")
     assert command("info", out).status == 0
+
+
+class Recurrent(rattan.CustomEncoder):
+    """torch's own layers and buffers, beside Rattan's."""
+
+    def __init__(self, settings, options, syntax):
+        super().__init__(settings, options, syntax)
+        self.map, self.gru = rattan.Linear(self.width, 8), torch.nn.GRU(8, self.width)
+        self.register_buffer("mixing", torch.randn(self.width, self.width).T)
+
+    def forward(self, embedded, source):
+        states, _ = self.gru(self.map(embedded))
+        return rattan.Encoded((states @ self.mixing).transpose(0, 1), source.is_real.T)
+
+
+def test_an_own_encoder_of_plain_torch_trains_in_half_precision_and_resumes(tmp_path, corpus):
+    for steps, name in ((2, "a.py"), (4, "moved.py")):
+        file = write_lines(tmp_path / name, [f"from {__name__} import Recurrent"])
+        settings = {"encoder_type": f"{file}:Recurrent", "precision": "bfloat16"}
+        model = train(corpus, tmp_path / "m", num_train_steps=steps, **settings)
+    again = rattan.load(tmp_path / "m", trust_encoder=True, device="cpu")
+    assert torch.equal(again.network.encoder.mixing, model.network.encoder.mixing)
 
 
 class Averaging(rattan.CustomEncoder):

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from rattan.models.encoders.check import check_encoder as check_encoder
     from rattan.models.encoders.custom import CustomEncoder as CustomEncoder
     from rattan.models.encoders.custom import EncoderOptions as EncoderOptions
+    from rattan.models.encoders.custom import Linear as Linear
     from rattan.models.folder import info as info
     from rattan.runtime.linear import Embedding as Embedding
-    from rattan.runtime.linear import Linear as Linear
     from rattan.search.loading import load as load
     from rattan.search.translator import Translation as Translation
     from rattan.search.translator import Translator as Translator
@@ -34,7 +34,7 @@ _HOMES = {
     "Embedding": "runtime.linear",
     "Encoded": "models.encoders.base",
     "EncoderOptions": "models.encoders.custom",
-    "Linear": "runtime.linear",
+    "Linear": "models.encoders.custom",
     "RattanError": "errors",
     "Score": "evaluation.metrics",
     "Translation": "search.translator",

@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see."""
+"""The exception and the warning that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class RattanError(Exception):
     """Something the user can put right. The message is one line: what, where and the remedy."""
+
+
+class RattanWarning(UserWarning):
+    """A result that is what was asked for, but perhaps not what was meant."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

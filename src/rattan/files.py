@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from rattan.errors import RattanError
+
 StrPath = str | os.PathLike[str]
 
 
@@ -17,6 +19,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with path.open("wb") as file:
             yield file
         return
+    if not path.parent.is_dir():
+        raise RattanError(f"cannot write {path}: there is no folder {path.parent}")
     path = path.resolve()
     draft = path.with_name(f".{path.name}.partial")
     try:

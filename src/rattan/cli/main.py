@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -27,7 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            _dispatch(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -56,6 +59,10 @@ def _dispatch(arguments: Sequence[str]) -> None:
     parser = Parser(prog=f"rattan {name}", description=_COMMANDS[name])
     command.declare(parser)
     command.run(parser.read(arguments[1:]))
+
+
+def _warn(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"rattan: warning: {message}", file=sys.stderr)
 
 
 def _fail(message: str) -> int:

@@ -3,12 +3,14 @@
 import argparse
 import json
 import sys
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rattan.errors import RattanError
+from rattan.errors import RattanError, RattanWarning
 from rattan.evaluation.metrics import BLEU_TOKENISERS, score
+from rattan.syntax.files import read_sentences
 from rattan.text.lines import decode_lines, read_lines
 
 
@@ -27,7 +29,7 @@ def run(options: dict[str, Any]) -> None:
     outputs = list(
         decode_lines(sys.stdin.buffer, name) if options["output"] == "-" else read_lines(Path(name))
     )
-    references = [list(read_lines(Path(path))) for path in options["ref"]]
+    references = [list(map(str, read_sentences(Path(path)))) for path in options["ref"]]
     for path, lines in zip(options["ref"], references, strict=True):
         if len(lines) != len(outputs):
             raise RattanError(
@@ -38,7 +40,7 @@ def run(options: dict[str, Any]) -> None:
         raise RattanError(f"{name} is empty: there is nothing to score")
     result = score(outputs, references, tokenize=options["tokenize"], order=options["order"])
     if result.warning:
-        print(f"rattan: warning: {result.warning}", file=sys.stderr)
+        warnings.warn(result.warning, RattanWarning, stacklevel=1)
     if options["json"]:
         print(json.dumps(asdict(result)))
         return

@@ -9,11 +9,10 @@ from typing import Any
 
 import rattan
 from rattan.cli.flags import add_settings
-from rattan.files import atomic_write
 from rattan.settings.schema import MachineSettings, SearchSettings
 from rattan.syntax.files import read_sentences, refuse_unnamed_trees
 from rattan.syntax.tree import Sentence
-from rattan.text.lines import decode_lines
+from rattan.text.lines import decode_lines, writing
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +57,7 @@ def run(options: dict[str, Any]) -> None:
     lines = _standard_input() if file == "-" else read_sentences(Path(file))
     if file == "-" and sys.stdin.isatty():
         options["lines_at_once"] = 1
-    with nullcontext(sys.stdout.buffer) if output == "-" else atomic_write(Path(output)) as sink:
+    with nullcontext(sys.stdout.buffer) if output == "-" else writing(Path(output)) as sink:
         for translations in translator.stream(lines, **options):
             for text, score in translations:
                 sink.write((f"{score:.4f}\t{text}\n" if with_scores else f"{text}\n").encode())

@@ -142,4 +142,7 @@ def _as_tensors(nested: Any) -> Any:
 
 
 def _round_up(number: int, multiple: int) -> int:
+    if multiple > 1:
+        # Past 64 the grid coarsens with each doubling, or long sentences would need many graphs.
+        multiple <<= max(0, int(number - 1).bit_length() - 6)
     return int(-(-number // multiple) * multiple)

@@ -1,12 +1,13 @@
 """A model's whole path between sentences or trees and its numbers."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel
 
-from rattan.errors import RattanError
+from rattan.errors import RattanError, RattanWarning
 from rattan.syntax.binarise import binarise
 from rattan.syntax.parsers import Parser, load_parser
 from rattan.syntax.tables import BinaryColumn, DependencyColumn, Row, binary_rows, dependency_rows
@@ -20,6 +21,10 @@ Tokens = Sequence[int] | Sequence[Row]
 """A sentence's ids or, for a tree, the rows of its table."""
 
 UNKNOWN_NAME, PIECE_LABEL = "<unk>", "<piece>"
+_OTHER_TREES = {
+    False: "the model learnt from real constituents, but these trees are derived from dependencies",
+    True: "the model learnt from trees derived from dependencies, but these are real constituents",
+}
 
 
 class Syntax(BaseModel, frozen=True):
@@ -98,6 +103,8 @@ class Codec:
             if not tree:
                 yield []
             elif syntax.kind == "constituency":
+                if (tree.merges is None) != syntax.derived:
+                    warnings.warn(_OTHER_TREES[syntax.derived], RattanWarning, stacklevel=1)
                 merges = binarise(tree.heads or ()) if tree.merges is None else tree.merges
                 yield binary_rows(pieces, merges)
             else:

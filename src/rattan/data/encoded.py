@@ -20,6 +20,7 @@ from rattan.syntax.schedules import Integers
 from rattan.text.vocabulary import END, UNKNOWN
 
 _PAIRS_AT_ONCE = 10_000
+_IDS_AT_ONCE = 1 << 22
 _STORED = np.dtype("<i4")
 _SUMMARY = "summary.json"
 
@@ -48,6 +49,14 @@ class Sentences:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def counts(self, entries: int) -> Integers:
+        """How often each id occurs, with an end mark for each sentence."""
+        counts = np.zeros(entries, np.int64)
+        counts[END] = len(self)
+        for start in range(0, len(self.ids), _IDS_AT_ONCE):
+            counts += np.bincount(self.ids[start : start + _IDS_AT_ONCE], minlength=entries)
+        return counts
 
     def unknown_rate(self) -> float:
         return int(np.count_nonzero(self.ids == UNKNOWN)) / len(self.ids)

@@ -30,6 +30,10 @@ def learn_codec(
 ) -> Codec:
     """With `syntax`, the corpus's sources are trees, and their words are the ones counted."""
     styles = detect_styles(corpus, settings)
+    is_treebank = syntax and isinstance(corpus.specimens[0][0], Tree)
+    if is_treebank and styles[0] and styles[0].penn and not styles[0].lowercased:
+        # A parser's own tokeniser comes nearer to a treebank's words than Moses does.
+        styles[0] = None
     is_split = (bool(syntax or styles[0]), bool(styles[1]))
 
     def lines(pairs: Iterable[Pair], sides: Sequence[int]) -> Iterator[str]:
@@ -75,5 +79,5 @@ def _read_given_words(prefix: str, languages: Sequence[str | None]) -> Words:
         raise RattanError(
             "vocab_prefix needs both languages to name its files: give --src and --tgt"
         )
-    lists = [Words.read(Path(f"{prefix}.{language}"), plain_text=False) for language in languages]
+    lists = [Words.read(Path(f"{prefix}.{language}")) for language in languages]
     return Words((word for given in lists for word in given.words), plain_text=False)

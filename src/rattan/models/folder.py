@@ -95,7 +95,7 @@ class ModelFolder:
             path = self.vocabulary_path(side, record.settings)
             with reading(path):
                 vocabulary: Vocabulary = (
-                    Words.read(path, plain_text=text.splits_punctuation)
+                    Words.from_bytes(path.read_bytes(), plain_text=text.splits_punctuation)
                     if record.settings.subword_option == "none"
                     else Subwords(path.read_bytes())
                 )

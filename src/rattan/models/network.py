@@ -1,12 +1,13 @@
 """A whole model: embeddings, an encoder, a decoder and the projection onto the vocabulary."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from torch import Tensor, nn
 
 from rattan.data.batches import Batch, Source
 from rattan.data.codec import Syntax, TreeKind
+from rattan.errors import RattanError
 from rattan.models import initialisation
 from rattan.models.attention import Bahdanau, Memory, build_attention
 from rattan.models.bridge import Bridge
@@ -75,6 +76,14 @@ class Network(nn.Module):
             if module is not self and callable(own := getattr(module, "initialise", None)):
                 own()
 
+    def expect(self, target_counts: Tensor) -> None:
+        """Start the output bias, if there is one, at the log-frequencies of `target_counts`.
+
+        From zero, Adam learns them faster by saturating the tanh below, and is then stuck there.
+        """
+        if self.projection.bias is not None:
+            self.projection.bias.data.copy_(target_counts.log1p().log_softmax(dim=0))
+
     def weights(self) -> dict[str, Tensor]:
         """A copy on the CPU of all that is learnt. A tied weight appears under its first name."""
         return {name: value.detach().to("cpu", copy=True) for name, value in self.learnt().items()}
@@ -111,6 +120,9 @@ class Network(nn.Module):
 
 def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> TreeKind | None:
     encoder: type[Encoder] = custom or _ENCODERS[settings.encoder_type]
+    if encoder.reads not in (None, *get_args(TreeKind)):
+        kinds = "dependency, constituency or None"
+        raise RattanError(f"{encoder.__name__}.reads cannot be {encoder.reads!r}: choose {kinds}")
     return encoder.reads
 
 

@@ -13,6 +13,7 @@ from rattan.models.folder import reading
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], notes: Mapping[str, Any]) -> None:
+    tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
     # One key, because safetensors orders several at random and equal runs should give equal files.
     write_atomically(path, safetensors.torch.save(tensors, {"rattan": json.dumps(notes)}))
 

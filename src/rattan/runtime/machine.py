@@ -95,6 +95,6 @@ def _fastest_precision(device: torch.device) -> Precision:
 def _keep_freed_memory() -> None:
     """Have glibc reuse large blocks. By default it unmaps them, and each batch faults them in."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # The options' numbers in malloc.h.
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+        trim_threshold, most_mapped_blocks = -1, -4  # The options' numbers in malloc.h.
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)

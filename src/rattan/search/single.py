@@ -27,7 +27,7 @@ def sample(
         cumulative = (below_best / temperature).exp().cumsum(dim=-1)
         # In (0, total], so that the token found always has some probability.
         points = (1 - draws[sentences, step, None]) * cumulative[:, -1:]
-        return torch.searchsorted(cumulative, points)[:, 0]
+        return torch.searchsorted(cumulative, points)[:, 0].clamp(max=cumulative.shape[1] - 1)
 
     return _follow(decoding, limits, choose)
 

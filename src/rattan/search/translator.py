@@ -19,7 +19,7 @@ from rattan.search.single import greedy_search, sample
 from rattan.settings.resolve import with_search
 from rattan.settings.schema import Settings
 from rattan.syntax.schedules import Integers
-from rattan.syntax.tree import Sentence
+from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import normalise
 
 LINES_AT_ONCE = 4000
@@ -151,6 +151,8 @@ class Translator:
 
 
 def _normalised(sentence: Sentence) -> Sentence:
+    if not isinstance(sentence, str | Tree):
+        raise RattanError(f"each line must be a string or a tree, not {sentence!r:.40}")
     return normalise(sentence) if isinstance(sentence, str) else sentence
 
 

@@ -278,7 +278,7 @@ class SearchSettings(Group):
 class MachineSettings(Group):
     """Machine"""
 
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:(0|[1-9]\d?))?)$")
     """cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."""
     threads: int | None = Field(default=None, ge=1, le=4096)
     """CPU threads to compute with. Unset: one a core."""

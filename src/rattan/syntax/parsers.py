@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from itertools import islice
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -50,9 +51,12 @@ class Spacy(Parser):
         try:
             self._pipeline = _library("spacy").load(model, exclude=["ner", "lemmatizer"])
         except OSError as error:
+            download = (
+                f"run `python -m spacy download {model}`, or " if model.isidentifier() else ""
+            )
             raise RattanError(
-                f"spaCy cannot find the model {model}: run `python -m spacy download {model}`, "
-                "or name another with --parser spacy:NAME_OR_PATH"
+                f"spaCy cannot find the model {model}: {download}"
+                "name another with --parser spacy:NAME_OR_FOLDER"
             ) from error
         if not self._pipeline.has_pipe("parser"):
             raise RattanError(f"spaCy's model {model} has no parser: name another with --parser")
@@ -113,7 +117,11 @@ class Stanza(Parser):
 def parser_name(given: str | None, language: str | None) -> str:
     """The full name, LIBRARY:MODEL, of the parser given or else of the usual one."""
     if given and given not in ("spacy", "stanza"):
-        return given if re.match("(spacy|stanza):.", given) else f"spacy:{given}"
+        if re.match("stanza:.", given):
+            return given
+        model = given.removeprefix("spacy:")
+        # The model folder records the name, and may be used from another working folder.
+        return f"spacy:{Path(model).resolve() if Path(model, 'config.cfg').exists() else model}"
     if language is None:
         raise RattanError("choosing a parser needs the source language: give --src, or --parser")
     code = base_language(language)

@@ -1,4 +1,4 @@
-"""Reading lines of text. Every sentence that enters Rattan passes through here."""
+"""Files of lines. Every sentence that enters Rattan passes through here."""
 
 import bz2
 import gzip
@@ -6,12 +6,14 @@ import lzma
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import regex
 
 from rattan.errors import RattanError
+from rattan.files import atomic_write
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _LANGUAGE_CODE = regex.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
@@ -20,8 +22,8 @@ _NOT_LANGUAGES = {"conllu", "ptb", "txt", "src", "tgt", "trg", "tok", "raw", "de
 
 def normalise(line: str) -> str:
     """The form in which text is compared and encoded: NFC, without space at either end."""
-    # Files joined with `cat` carry byte-order marks on later lines too.
-    return unicodedata.normalize("NFC", line.removeprefix("\ufeff").strip())
+    # Files joined with `cat` or `paste` carry byte-order marks anywhere.
+    return unicodedata.normalize("NFC", line.replace("\ufeff", "").strip())
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -32,6 +34,15 @@ def read_lines(path: Path) -> Iterator[str]:
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise RattanError(f"cannot read {path}: {reason}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file atomically, compressed if its name says so."""
+    with atomic_write(path) as file:
+        opener = _OPENERS.get(path.suffix.lower())
+        with opener(file, "wb") if opener else nullcontext(file) as sink:
+            yield sink
 
 
 def decode_lines(raw_lines: Iterable[bytes], name: str) -> Iterator[str]:

@@ -27,12 +27,13 @@ _ESCAPE = re.compile("|".join(_UNESCAPES))
 _DETACHED_STOP = re.compile(r" [.,。，](?= |$)")
 _ATTACHED_STOP = re.compile(r"\w(?:,(?= |$)|\.$|[。，])")
 _SIGN_OF_TOKENS = re.compile(r" (?:[.,?!:;。，]|'(?:s|t|m|d|re|ve|ll))(?= |$)|&apos;|&quot;")
+_PROOF_OF_TOKENS = re.compile(r"(?:^| )(?:&apos;\w*|&quot;|n't)(?= |$)")
 _SIGN_OF_PLAIN_TEXT = re.compile(r"\w(?:[,?!](?= |$)|[。，]|'[^\W\d])|\b\w{3,}\.$")
 
 
 def looks_tokenised(lines: Sequence[str]) -> bool:
-    """Whether stops and commas nearly always stand apart from the word before them."""
-    return _count(_DETACHED_STOP, lines) > 4 * _count(_ATTACHED_STOP, lines)
+    """Whether stops and commas are common, and nearly always apart from the word before them."""
+    return _count(_DETACHED_STOP, lines) > max(4 * _count(_ATTACHED_STOP, lines), len(lines) / 20)
 
 
 def looks_plain(lines: Sequence[str]) -> bool:
@@ -55,6 +56,8 @@ class MosesStyle:
     language: str
     escaped: bool
     lowercased: bool
+    penn: bool = False
+    """It has "do n't", as the Penn Treebank does, where Moses has "don 't"."""
 
     @classmethod
     def detect(cls, lines: Sequence[str], language: str | None) -> Self | None:
@@ -66,16 +69,20 @@ class MosesStyle:
             language=base_language(language or "en"),
             escaped=len(_ESCAPE.findall(text)) >= text.count("'") + text.count('"'),
             lowercased=text.islower(),
+            penn=unescape(text).count(" n't") > unescape(text).count("n 't"),
         )
 
     def tokenise(self, line: str) -> str:
         """Bring a line into the corpus's style. One that is tokenised already keeps its tokens."""
         # A second pass would do harm: Moses turns "it 's" into "it ' s".
-        is_tokenised = _SIGN_OF_TOKENS.search(line) and not _SIGN_OF_PLAIN_TEXT.search(line)
+        is_tokenised = _PROOF_OF_TOKENS.search(line) or (
+            _SIGN_OF_TOKENS.search(line) and not _SIGN_OF_PLAIN_TEXT.search(line)
+        )
         if not is_tokenised:
             tokeniser, _ = _moses(self.language)
             spaced = space_chinese_words(unescape(line))
-            return self.restyle(tokeniser.tokenize(spaced, escape=False, return_str=True))
+            line = tokeniser.tokenize(spaced, escape=False, return_str=True)
+            line = line.replace("n 't", " n't") if self.penn else line
         return self.restyle(line)
 
     def restyle(self, tokens: str) -> str:
@@ -85,6 +92,7 @@ class MosesStyle:
 
     def detokenise(self, line: str) -> str:
         _, detokeniser = _moses(self.language)
+        line = unescape(line).replace(" n't", "n 't") if self.penn else line
         return str(detokeniser.detokenize(line.split()))
 
 

@@ -69,14 +69,15 @@ class Words:
         return cls((word for word, count in frequent if count >= least), plain_text=plain_text)
 
     @classmethod
-    def read(cls, path: Path, *, plain_text: bool) -> Self:
+    def read(cls, path: Path) -> Self:
+        """A user's list, for text that is split on spaces."""
         words = list(read_lines(path))
         for number, word in enumerate(words, start=1):
             if " " in word or "\t" in word:
                 raise RattanError(f"{path}, line {number}: a vocabulary has one word a line")
         if not any(words):
             raise RattanError(f"{path} is empty: a vocabulary has one word a line")
-        return cls(filter(None, words), plain_text=plain_text)
+        return cls((word for word in words if len(word.split()) == 1), plain_text=False)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -89,6 +90,10 @@ class Words:
     def decode(self, ids: Sequence[int]) -> str:
         words = [self.words[id_] for id_ in ids]
         return join_plain_text(words) if self.plain_text else " ".join(words)
+
+    @classmethod
+    def from_bytes(cls, stored: bytes, *, plain_text: bool) -> Self:
+        return cls(stored.decode().split(), plain_text=plain_text)
 
     def to_bytes(self) -> bytes:
         return "".join(f"{word}\n" for word in self.words).encode()

@@ -1,6 +1,7 @@
 """Where a run stands, and saving and restoring that."""
 
 from dataclasses import asdict
+from typing import Any
 
 from pydantic import BaseModel
 from torch import Tensor
@@ -34,6 +35,7 @@ class Checkpoints:
         self._folder = folder
         self._learner = learner
         self._best_weights: dict[str, Tensor] = {}
+        self._published: dict[str, Any] = {}
 
     def keep_as_best(self) -> None:
         self._best_weights = self._current_weights()
@@ -66,7 +68,9 @@ class Checkpoints:
         if not dev or (progress.final and progress.final.beats(dev, metric)):
             dev, weights = progress.final, self._current_weights()
         notes = {"step": dev.step if dev else progress.step, "dev": dev and asdict(dev)}
-        write_tensors(self._folder.weights_path, weights, notes)
+        if notes != self._published:
+            write_tensors(self._folder.weights_path, weights, notes)
+            self._published = notes
 
     def _current_weights(self) -> dict[str, Tensor]:
         with self._learner.as_kept() as network:

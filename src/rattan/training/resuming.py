@@ -12,7 +12,7 @@ from rattan.settings.resolve import flag
 from rattan.settings.schema import Settings
 
 # All other settings shape the weights, so a resumed run must keep them.
-_FREE_TO_CHANGE = {"num_train_steps", "device", "threads"}
+_FREE_TO_CHANGE = {"num_train_steps", "device", "threads", "infer_batch_size"}
 
 
 def previous_run(folder: ModelFolder) -> Record | None:
@@ -50,6 +50,10 @@ def refuse_changes(
     before, now = previous.settings.model_dump(), settings.model_dump()
     if settings.precision in ("auto", previous.precision):
         now["precision"] = before["precision"]
+    files = (previous.settings.custom_encoder, settings.custom_encoder)
+    if files[0] and files[1] and files[0][1] == files[1][1]:
+        # The fingerprint has vouched for the file, wherever it now lies.
+        now["encoder_type"] = before["encoder_type"]
     changed = [name for name in now if now[name] != before[name] and name not in _FREE_TO_CHANGE]
     if changed:
         changes = ", ".join(

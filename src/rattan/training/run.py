@@ -79,6 +79,7 @@ def _fit(prepared: Prepared, display: Display) -> None:
         settings, prepared.codec.sizes, prepared.codec.syntax, prepared.custom_encoder
     )
     network.initialise()
+    network.expect(torch.from_numpy(prepared.corpus.target.counts(prepared.codec.sizes[1])))
     learner = Learner(network, prepared.machine)
     checkpoints = Checkpoints(prepared.folder, learner)
     progress = checkpoints.restore()

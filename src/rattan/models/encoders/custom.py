@@ -8,10 +8,13 @@ from types import ModuleType
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
+from torch import Tensor
 
 from rattan.data.codec import Syntax
 from rattan.errors import RattanError, suggestion
 from rattan.models.encoders.base import Encoder
+from rattan.runtime import linear
+from rattan.runtime.machine import precise
 from rattan.settings.resolve import validate
 from rattan.settings.schema import ModelSettings
 
@@ -20,6 +23,13 @@ class EncoderOptions(BaseModel):
     """The base of an encoder's own settings, which `--encoder-options NAME=VALUE,...` fills."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Linear(linear.Linear):
+    """Multiplies in the run's precision, but answers in float32, as torch's own layers expect."""
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return precise(super().forward(*parts))
 
 
 class CustomEncoder(Encoder):

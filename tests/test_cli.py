@@ -93,6 +93,7 @@ def test_info(command, model_folder, model):
         (b"one\n", [], ["bad.en has 1 lines", "train.vi has 1500"]),
         (None, [], ["bad.en", "No such file"]),
         (b"", [], ["bad.en is empty"]),
+        (b"x\r" * 1500, [], ["bad.en", "CR alone"]),
         (b"\n" * 1500, [], ["no line has text"]),
         (b"fine\n\xe9\n", [], ["bad.en, line 2", "UTF-8"]),
         (b"x\n" * 1500, ["--num-layers", "3", "--encoder-type", "bi"], ["even number"]),

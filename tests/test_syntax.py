@@ -104,6 +104,7 @@ def test_brackets_with_all_that_treebanks_hold():
         ("a.conllu", [conllu(0)[0].replace("\t", " ")], "line 1: .* tabs"),
         ("a.conllu", ["# constituency = (S (A a) (B b))", *conllu(0)], "line 1: .* span 1 words"),
         ("a.ptb", ["(A a)", "(S (A a)", "(B b)"], "line 2: unbalanced .* never closed"),
+        ("a.conllu", ["\r".join(["# c", *conllu(0)])], "line 1: .* CR alone"),
         ("a.ptb", ["(A a)", "(A a))"], "line 2: unbalanced"),
         ("a.ptb", ["plain text"], "line 1: .* outside any tree"),
         ("a.ptb", ["(S (word) (B b))"], "line 1: .* no word"),

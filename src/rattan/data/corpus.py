@@ -14,6 +14,7 @@ from rattan.errors import RattanError
 from rattan.files import StrPath
 from rattan.syntax.files import read_sentences
 from rattan.syntax.tree import Sentence, Tree
+from rattan.text.lines import LONE_CR
 
 Pair = tuple[Sentence, str]
 
@@ -64,6 +65,8 @@ class Corpus:
         for path, count in ((source_path, source_count), (target_path, target_count)):
             if not count:
                 raise RattanError(f"{path} is empty: it should hold one sentence a line")
+            if count == 1 and "\r" in next(_read_text(path)):
+                raise RattanError(f"{path}: {LONE_CR}")
         if isinstance(last_source, Tree) and source_count != target_count:
             fault = "has no translation" if source_count > target_count else "is the last"
             raise RattanError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rattan.errors import RattanError
 from rattan.syntax.tree import Tree
 
-_TOKEN = re.compile(r"[()]|[^() \t]+")
+_TOKEN = re.compile(r"[()]|[^() \t\r]+")
 _TRACE = "-NONE-"
 _SPELLINGS = {
     "-LRB-": "(",

@@ -8,6 +8,7 @@ from itertools import groupby
 from rattan.errors import RattanError
 from rattan.syntax.brackets import read_brackets
 from rattan.syntax.tree import Tree, dependents_of, preorder, with_one_root
+from rattan.text.lines import LONE_CR
 
 _COLUMNS = 10
 _COMMENT = re.compile(r"#\s*(text|constituency)\s*=\s*(.*)", re.DOTALL)
@@ -43,6 +44,8 @@ def _read_sentence(block: list[tuple[int, str]], name: str) -> Tree | None:
     surface: list[str] = []
     spelt_until = 0
     for number, line in block:
+        if "\r1\t" in line or "\r2\t" in line:
+            raise RattanError(f"{name}, line {number}: {LONE_CR}")
         if line[0] == "#":
             if comment := _COMMENT.fullmatch(line):
                 comments[comment[1]] = comment[2]

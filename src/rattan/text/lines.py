@@ -15,6 +15,8 @@ import regex
 from rattan.errors import RattanError
 from rattan.files import atomic_write
 
+LONE_CR = "its lines end in CR alone; save the file with LF or CRLF line ends"
+
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _LANGUAGE_CODE = regex.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
 _NOT_LANGUAGES = {"conllu", "ptb", "txt", "src", "tgt", "trg", "tok", "raw", "dev", "ref", "out"}

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function
+from torch.nn.functional import pad
 
 from rattan.runtime.linear import Linear, differentiable
 from rattan.runtime.machine import precise
@@ -14,6 +15,8 @@ from rattan.runtime.products import Packed, matmul
 _CPU_CHUNK, _GPU_CHUNK = 512, 8192
 # oneDNN builds a kernel for each new shape, so the number of tokens is rounded to a multiple.
 _TOKEN_MULTIPLE = 32
+# A GPU's fast kernels need aligned rows, so the logits get spare columns of probability zero.
+_VOCABULARY_MULTIPLE = 16
 
 
 def summed_cross_entropy(
@@ -59,24 +62,28 @@ class _CrossEntropy(Function):
         trains: bool,
     ) -> Tensor:
         chunk = _CPU_CHUNK if features.is_cpu else _GPU_CHUNK
-        cast_weight = weight.to(features.dtype)
-        projection = Packed.of(cast_weight, bias, features.dtype, chunk)
+        entries, width = weight.shape
+        spare = -entries % _VOCABULARY_MULTIPLE
+        matrix = pad(weight.to(features.dtype), (0, 0, 0, spare))
+        padded_bias = None if bias is None else pad(bias, (0, spare))
+        projection = Packed.of(matrix, padded_bias, features.dtype, chunk)
         losses, feature_gradients = [], []
         # A bias is the weight of one more feature that is always 1, so one product serves both.
-        weight_gradient = weight.new_zeros(weight.shape[1] + (bias is not None), len(weight))
+        weight_gradient = weight.new_zeros(width + (bias is not None), len(matrix))
         for part, part_labels, counts in zip(
             features.split(chunk), labels.split(chunk), is_label.split(chunk), strict=True
         ):
-            part_losses, logit_gradients = _loss_and_gradient(
-                projection.multiply(part), part_labels
-            )
+            logits = projection.multiply(part)
+            logits[:, entries:].fill_(-torch.inf)
+            part_losses, logit_gradients = _loss_and_gradient(logits, part_labels)
             losses.append(part_losses * counts)
             if trains:
-                feature_gradients.append(matmul(logit_gradients, cast_weight))
+                feature_gradients.append(matmul(logit_gradients, matrix))
                 rows = part.T if bias is None else torch.cat([part.T, part.new_ones(1, len(part))])
                 weight_gradient += matmul((rows * counts).contiguous(), logit_gradients)
         if trains:
-            ctx.save_for_backward(torch.cat(feature_gradients) * is_label[:, None], weight_gradient)
+            feature_gradient = torch.cat(feature_gradients) * is_label[:, None]
+            ctx.save_for_backward(feature_gradient, weight_gradient[:, :entries])
         return torch.cat(losses).sum()
 
     @staticmethod

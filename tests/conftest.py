@@ -65,7 +65,13 @@ def unseen(entries):
 def model_folder(tmp_path_factory, corpus):
     """A subword model that translates the corpus passably. Tests only read it."""
     out = tmp_path_factory.mktemp("model")
-    recipe = {"num_units": 48, "num_train_steps": 400, "learning_rate": 0.02, "dropout": 0}
+    recipe = {
+        "num_units": 48,
+        "num_train_steps": 400,
+        "learning_rate": 0.01,
+        "init_weight": 0.3,
+        "dropout": 0,
+    }
     sizes = {"subword_option": "bpe", "vocab_size": 600, "batch_size": 32, "steps_per_stats": 20}
     rattan.train(**corpus, out=out, quiet=True, precision="float32", **TINY | recipe | sizes)
     return out

@@ -107,7 +107,7 @@ def test_gradients_under_dropout_agree_with_finite_differences(cell, decoder):
 def test_dropout_falls_on_the_whole_input_of_every_cell_and_on_nothing_else(decoder, monkeypatch):
     # With every mask empty, all cells read zeros: only weights on inputs are left unused.
     monkeypatch.setattr(
-        "rattan.runtime.dropout.Dropout.draw", lambda _, shape, device: torch.zeros(shape).bool()
+        "rattan.runtime.dropout.Dropout.draw", lambda _, shape, device: torch.zeros(shape).byte()
     )
     network = random_network(dropout=0.5, tie_projection=False, **decoder)
     width = network.settings.num_units

@@ -163,7 +163,7 @@ def test_warm_up():
 
 def test_it_learns(model, unseen):
     outputs = model.translate(entry.english for entry in unseen)
-    assert rattan.score(outputs, [[entry.vietnamese for entry in unseen]]).bleu > 50
+    assert rattan.score(outputs, [[entry.vietnamese for entry in unseen]]).bleu > 85
 
 
 def test_records_of_a_run(model_folder):

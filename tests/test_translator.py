@@ -85,7 +85,12 @@ def test_a_tokenised_corpus_gives_plain_text_in_and_out(tmp_path):
     sources, targets = (list(map(style.tokenise, side)) for side in (pairs, pairs.values()))
     files = write_lines(tmp_path / "a.en", sources), write_lines(tmp_path / "a.de", targets)
     plain = write_lines(tmp_path / "b.en", pairs), write_lines(tmp_path / "b.de", pairs.values())
-    settings = TINY | {"num_train_steps": 80, "steps_per_stats": 40, "learning_rate": 0.03}
+    settings = TINY | {
+        "num_train_steps": 150,
+        "steps_per_stats": 50,
+        "learning_rate": 0.01,
+        "num_units": 48,
+    }
     model = rattan.train(files, tmp_path / "m", dev=files, test=plain, dropout=0, **settings)
     assert model.translate(pairs) == model.translate(sources) == list(pairs.values())
     assert model.translate(sources, tokenized=True) == targets

@@ -20,17 +20,16 @@ class Dropout:
         return self.apply(inputs, self.draw(inputs.shape, inputs.device))
 
     def draw(self, shape: tuple[int, ...], device: torch.device) -> Tensor:
-        """Which elements to keep."""
+        """1 where an element is kept, as bytes: a CPU turns booleans into floats slowly."""
         if device.type != "cpu":
-            return torch.rand(shape, device=device) >= self.rate
+            return (torch.rand(shape, device=device) >= self.rate).view(torch.uint8)
         # Four 16-bit draws from each 64-bit number: eight times as fast as `bernoulli_`.
         count = math.prod(shape)
         bits = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(1 << 63), None)
         threshold = int(self.rate * _LEVELS) - _LEVELS // 2
-        return bits.view(torch.int16)[:count].view(shape) >= threshold
+        return (bits.view(torch.int16)[:count].view(shape) >= threshold).view(torch.uint8)
 
     def apply(self, inputs: Tensor, keep: Tensor | None) -> Tensor:
         if keep is None:
             return inputs
-        # Booleans convert to floats slowly on a CPU, and bytes quickly.
-        return inputs * (keep.view(torch.uint8).to(inputs.dtype) / (1 - self.rate))
+        return inputs * (keep.to(inputs.dtype) / (1 - self.rate))

@@ -72,7 +72,7 @@ def time_encoder(preset: str, trees: list[Tree], words: Words, device: str) -> t
     network.initialise()
     network.to(machine.device)
     kind, tokeniser = network.encoder.reads, Tokeniser(words, None)
-    tables = Codec(tokeniser, tokeniser, Syntax(kind=kind)).encode_sources(trees)
+    tables = Codec(tokeniser, tokeniser, Syntax(kind=kind, derived=True)).encode_sources(trees)
     sentences = Sentences.of(tables, kind)
 
     def batched() -> None:

@@ -1,6 +1,7 @@
 """Choosing the device, the number format and the threads."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,6 +51,7 @@ class Machine:
     def in_use(self) -> Iterator[None]:
         """Apply the thread limit and select the GPU, for this block only."""
         _keep_freed_memory()
+        _limit_kept_kernels()
         threads_before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
@@ -98,3 +100,9 @@ def _keep_freed_memory() -> None:
         trim_threshold, most_mapped_blocks = -1, -4  # The options' numbers in malloc.h.
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
         ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)
+
+
+def _limit_kept_kernels() -> None:
+    """oneDNN and its wrapper keep a kernel for each shape. The usual 1,024 take up to 600 MB."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "128")

@@ -6,16 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+from safetensors import SafetensorError
 from torch import Tensor
 
-from rattan.files import write_atomically
+from rattan.errors import RattanError
+from rattan.files import atomic_path
 from rattan.models.folder import reading
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], notes: Mapping[str, Any]) -> None:
-    tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     # One key, because safetensors orders several at random and equal runs should give equal files.
-    write_atomically(path, safetensors.torch.save(tensors, {"rattan": json.dumps(notes)}))
+    header = {"rattan": json.dumps(notes)}
+    with atomic_path(path) as draft:
+        try:
+            safetensors.torch.save_file(on_cpu, draft, header)
+        except SafetensorError as error:
+            raise RattanError(f"cannot write {path}: {error}") from error
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -41,7 +41,7 @@ class Checkpoints:
         self._best_weights = self._current_weights()
 
     def save(self, progress: Progress) -> None:
-        tensors = {name: live.to("cpu", copy=True) for name, live in self._learner.state().items()}
+        tensors = self._learner.state()
         tensors |= {f"best.{name}": weight for name, weight in self._best_weights.items()}
         write_tensors(self._folder.checkpoint_path, tensors, progress.model_dump())
         self.publish(progress)

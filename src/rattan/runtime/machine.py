@@ -51,7 +51,6 @@ class Machine:
     def in_use(self) -> Iterator[None]:
         """Apply the thread limit and select the GPU, for this block only."""
         _keep_freed_memory()
-        _limit_kept_kernels()
         threads_before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
@@ -102,7 +101,10 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)
 
 
-def _limit_kept_kernels() -> None:
-    """oneDNN and its wrapper keep a kernel for each shape. The usual 1,024 take up to 600 MB."""
+def limit_kept_kernels() -> None:
+    """oneDNN and its wrapper keep a kernel for each shape. The usual 1,024 take up to 600 MB.
+
+    They read the limit at their first product, so a later call does nothing.
+    """
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "128")

@@ -11,6 +11,7 @@ from rattan.display import Display
 from rattan.evaluation.metrics import Score, score
 from rattan.files import StrPath, write_atomically
 from rattan.models.network import Network
+from rattan.runtime.machine import limit_kept_kernels
 from rattan.search.loading import load
 from rattan.search.translator import Translator
 from rattan.settings.resolve import resolve_settings
@@ -74,6 +75,9 @@ def train(
 
 def _fit(prepared: Prepared, display: Display) -> None:
     settings = prepared.record.settings
+    if not prepared.codec.syntax:
+        # Not for trees, whose steps come in so many widths that they need the room.
+        limit_kept_kernels()
     seed_from(settings.random_seed, 0)
     network = Network(
         settings, prepared.codec.sizes, prepared.codec.syntax, prepared.custom_encoder

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import rattan
 from rattan.data.batches import TIGHT, pad_batch
 from rattan.data.encoded import EncodedCorpus
 from rattan.models.network import Network
@@ -51,6 +52,10 @@ def gradients_of(loss, network):
 
 def name_of(variant):
     return ",".join(f"{name}={value}" for name, value in variant.items())
+
+
+def train(files, out, **settings):
+    return rattan.train(**files, out=out, quiet=True, **TINY | settings)
 
 
 def write_lines(path, lines):

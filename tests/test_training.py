@@ -30,6 +30,7 @@ from tests.helpers import (
     contents_of,
     metrics_of,
     random_network,
+    train,
     write_lines,
 )
 
@@ -46,10 +47,6 @@ RULES = {
         lambda weights: torch.optim.Adadelta(weights, 0.1, rho=0.95, eps=1e-6),
     ),
 }
-
-
-def train(corpus, out, **settings):
-    return rattan.train(**corpus, out=out, quiet=True, **TINY | settings)
 
 
 def weights_of(folder):

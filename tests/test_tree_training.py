@@ -5,13 +5,9 @@ import pytest
 import torch
 
 import rattan
-from tests.helpers import TINY, as_flags, write_lines
+from tests.helpers import TINY, as_flags, train, write_lines
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "syntactic_gcn.py"
-
-
-def train(files, out, **settings):
-    return rattan.train(**files, out=out, quiet=True, **TINY | settings)
 
 
 @pytest.mark.parametrize(

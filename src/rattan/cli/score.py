@@ -10,7 +10,7 @@ from typing import Any
 
 from rattan.errors import RattanError, RattanWarning
 from rattan.evaluation.metrics import BLEU_TOKENISERS, score
-from rattan.syntax.files import read_sentences
+from rattan.syntax.files import read_text
 from rattan.text.lines import decode_lines, read_lines
 
 
@@ -29,7 +29,7 @@ def run(options: dict[str, Any]) -> None:
     outputs = list(
         decode_lines(sys.stdin.buffer, name) if options["output"] == "-" else read_lines(Path(name))
     )
-    references = [list(map(str, read_sentences(Path(path)))) for path in options["ref"]]
+    references = [list(read_text(Path(path))) for path in options["ref"]]
     for path, lines in zip(options["ref"], references, strict=True):
         if len(lines) != len(outputs):
             raise RattanError(

@@ -12,7 +12,7 @@ from typing import Self
 
 from rattan.errors import RattanError
 from rattan.files import StrPath
-from rattan.syntax.files import read_sentences
+from rattan.syntax.files import read_sentences, read_text
 from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import LONE_CR
 
@@ -50,7 +50,7 @@ class Corpus:
         source_count = target_count = whole_pairs = 0
         specimens: list[Pair] = []
         stride, last_source = 1, None
-        for source, target in zip_longest(read_sentences(source_path), _read_text(target_path)):
+        for source, target in zip_longest(read_sentences(source_path), read_text(target_path)):
             if source is not None and source_count <= target_count:
                 last_source = source
             source_count += source is not None
@@ -65,7 +65,7 @@ class Corpus:
         for path, count in ((source_path, source_count), (target_path, target_count)):
             if not count:
                 raise RattanError(f"{path} is empty: it should hold one sentence a line")
-            if count == 1 and "\r" in next(_read_text(path)):
+            if count == 1 and "\r" in next(read_text(path)):
                 raise RattanError(f"{path}: {LONE_CR}")
         if isinstance(last_source, Tree) and source_count != target_count:
             fault = "has no translation" if source_count > target_count else "is the last"
@@ -89,7 +89,7 @@ class Corpus:
         )
 
     def __iter__(self) -> Iterator[Pair]:
-        sources, targets = read_sentences(self.source_path), _read_text(self.target_path)
+        sources, targets = read_sentences(self.source_path), read_text(self.target_path)
         for pair in zip(sources, targets, strict=True):
             if not self.held_out or _identity(pair[0]) not in self.held_out:
                 yield pair
@@ -120,10 +120,6 @@ class Corpus:
         best = heapq.nlargest(max(1, len(chosen) // _PAIRS_PER_HELD_OUT), worst_first)
         dev = {identity: chosen[identity] for _, identity in best}
         return replace(self, held_out=frozenset(dev)), list(dev.values())
-
-
-def _read_text(path: Path) -> Iterator[str]:
-    return map(str, read_sentences(path))
 
 
 def _structure(sentence: Sentence | None) -> str:

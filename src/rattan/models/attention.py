@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rattan.errors import RattanError
 from rattan.models.encoders.base import Encoded
+from rattan.models.initialisation import draw
 from rattan.runtime.linear import Linear, Multiplying, SentenceMatrices, StepLinear
 from rattan.runtime.machine import precise
 from rattan.settings.schema import ModelSettings
@@ -90,14 +91,20 @@ class Luong(Attention):
 
 
 class Bahdanau(Attention):
-    """v · tanh(Wk m + Wq q), with a `bias` inside or not. `normed` gives v the learnt length g."""
+    """v · tanh(Wk m + Wq q), with a bias inside if normed or dl4mt's. If normed, v has length g."""
 
-    def __init__(self, annotation_width: int, width: int, *, normed: bool, bias: bool) -> None:
+    def __init__(self, annotation_width: int, settings: ModelSettings) -> None:
         super().__init__(annotation_width)
+        self._settings = settings
+        width, normed = settings.num_units, settings.attention == "normed_bahdanau"
+        bias = normed or settings.attention_architecture == "conditional"
         self.key = Linear(annotation_width, width, bias=bias)
         self.query = StepLinear(width, width, bias=False)
         self.vector = nn.Parameter(torch.empty(1, width))
         self.gain = nn.Parameter(torch.tensor(width**-0.5)) if normed else None
+
+    def initialise(self) -> None:
+        draw(self.vector, self._settings)
 
     def keys(self, values: Tensor) -> Tensor:
         # Their gradient is summed over the steps, which half precision would do badly.
@@ -118,6 +125,4 @@ def build_attention(annotation_width: int, settings: ModelSettings) -> Attention
         return Dot(width)
     if kind in ("luong", "scaled_luong"):
         return Luong(annotation_width, width, scaled=kind == "scaled_luong")
-    is_normed = kind == "normed_bahdanau"
-    has_bias = is_normed or settings.attention_architecture == "conditional"
-    return Bahdanau(annotation_width, width, normed=is_normed, bias=has_bias)
+    return Bahdanau(annotation_width, settings)

@@ -74,6 +74,10 @@ class ModelFolder:
     def cache_path(self) -> Path:
         return self.path / "cache"
 
+    @property
+    def test_output_path(self) -> Path:
+        return self.path / "output_test"
+
     def vocabulary_path(self, side: str, settings: Settings) -> Path:
         return self.path / f"{side}.{'vocab' if settings.subword_option == 'none' else 'spm'}"
 

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, get_args
 
+import torch
 from torch import Tensor, nn
 
 from rattan.data.batches import Batch, Source
 from rattan.data.codec import Syntax, TreeKind
+from rattan.data.encoded import Sentences
 from rattan.errors import RattanError
 from rattan.models import initialisation
-from rattan.models.attention import Bahdanau, Memory, build_attention
+from rattan.models.attention import Memory, build_attention
 from rattan.models.bridge import Bridge
 from rattan.models.decoders import recurrent
 from rattan.models.decoders.base import Decoder
@@ -71,18 +73,17 @@ class Network(nn.Module):
             for part in filter(None, (self.encoder, self.bridge, self.decoder)):
                 initialisation.make_square_blocks_orthogonal(part)
         for module in self.modules():
-            if isinstance(module, Bahdanau):
-                initialisation.draw(module.vector, self.settings)
             if module is not self and callable(own := getattr(module, "initialise", None)):
                 own()
 
-    def expect(self, target_counts: Tensor) -> None:
-        """Start the output bias, if there is one, at the log-frequencies of `target_counts`.
+    def expect(self, targets: Sentences) -> None:
+        """Start the output bias, if there is one, at the log-frequencies of the targets' tokens.
 
         From zero, Adam learns them faster by saturating the tanh below, and is then stuck there.
         """
         if self.projection.bias is not None:
-            self.projection.bias.data.copy_(target_counts.log1p().log_softmax(dim=0))
+            counts = torch.from_numpy(targets.counts(len(self.projection.bias)))
+            self.projection.bias.data.copy_(counts.log1p().log_softmax(dim=0))
 
     def weights(self) -> dict[str, Tensor]:
         """A copy on the CPU of all that is learnt. A tied weight appears under its first name."""

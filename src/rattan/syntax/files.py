@@ -31,6 +31,11 @@ def read_sentences(path: Path) -> Iterator[Sentence]:
     return read_trees(path) if holds_trees(path) else refuse_unnamed_trees(read_lines(path), path)
 
 
+def read_text(path: Path) -> Iterator[str]:
+    """The file's lines or, if it holds trees, their text."""
+    return map(str, read_sentences(path))
+
+
 def refuse_unnamed_trees(lines: Iterator[str], name: object) -> Iterator[str]:
     """Pass plain text on. CoNLL-U taken for text would be translated row by row."""
     for number, line in enumerate(lines, start=1):

@@ -30,10 +30,10 @@ def previous_run(folder: ModelFolder) -> Record | None:
         # Reading proves it to be Rattan's, from a run that ended before its first checkpoint.
         folder.read_record()
         return None
-    vocabularies = [f"{side}.{kind}" for side in SIDES for kind in ("vocab", "spm")]
-    for name in (folder.metrics_path.name, folder.encoder_path.name, "output_test", *vocabularies):
-        if (folder.path / name).exists():
-            raise RattanError(f"{folder.path / name} would be overwritten: choose another --out")
+    vocabularies = [folder.path / f"{side}.{kind}" for side in SIDES for kind in ("vocab", "spm")]
+    for path in (folder.metrics_path, folder.encoder_path, folder.test_output_path, *vocabularies):
+        if path.exists():
+            raise RattanError(f"{path} would be overwritten: choose another --out")
     return None
 
 

@@ -68,7 +68,7 @@ def train(
         if prepared.test:
             outputs = prepared.test.translate(translator)
             text = "".join(f"{output}\n" for output in outputs)
-            write_atomically(Path(out) / "output_test", text.encode())
+            write_atomically(prepared.folder.test_output_path, text.encode())
             translator.test_score = score(outputs, [prepared.test.references])
     return translator
 
@@ -83,7 +83,7 @@ def _fit(prepared: Prepared, display: Display) -> None:
         settings, prepared.codec.sizes, prepared.codec.syntax, prepared.custom_encoder
     )
     network.initialise()
-    network.expect(torch.from_numpy(prepared.corpus.target.counts(prepared.codec.sizes[1])))
+    network.expect(prepared.corpus.target)
     learner = Learner(network, prepared.machine)
     checkpoints = Checkpoints(prepared.folder, learner)
     progress = checkpoints.restore()

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from rattan.cli.main import _COMMANDS
 from tests.helpers import TINY, as_flags, contents_of, write_lines
 
 
@@ -120,16 +121,20 @@ def test_bad_input_gets_one_line_and_touches_nothing(
     assert not (tmp_path / "new").exists()
 
 
-def test_help_and_score_never_import_torch(tmp_path):
+def test_help_score_and_compare_never_import_torch(tmp_path):
     file = str(write_lines(tmp_path / "a", ["a b c d"]))
-    helps = [[name, "--help"] for name in ("train", "translate", "score", "parse", "info", "demo")]
+    helps = [[name, "--help"] for name in _COMMANDS]
+    scores = [
+        ["score", file, "--ref", file],
+        ["compare", file, file, "--ref", file, "--source", file],
+    ]
     program = f"""
 import contextlib, sys
 from rattan.cli.main import main
-for arguments in {[["--help"], *helps, ["score", file, "--ref", file]]}:
+for arguments in {[["--help"], *helps, *scores]}:
     with contextlib.suppress(SystemExit):
         assert main(arguments) == 0
-assert "torch" not in sys.modules
+assert "torch" not in sys.modules and "matplotlib" not in sys.modules
 """
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
-    assert shown.count(b"usage: rattan") == 7
+    assert shown.count(b"usage: rattan") == 1 + len(helps)

@@ -7,6 +7,7 @@ from rattan import RattanError
 from rattan.data.batches import BatchOrder, Grid, cut_into_batches
 from rattan.data.codec import Codec
 from rattan.data.encoded import EncodedCorpus, encode_corpus
+from rattan.settings.resolve import resolve_settings
 from rattan.settings.schema import TextSettings
 from rattan.text.tokeniser import Tokeniser
 from rattan.text.words import Words
@@ -75,7 +76,7 @@ def test_each_epoch_has_every_pair_once_with_little_padding(batch_tokens):
     sources = random.integers(5, 40, 5000)
     targets = sources + random.integers(-4, 5, 5000)
     corpus = EncodedCorpus.of([([3] * s, [3] * t) for s, t in zip(sources, targets, strict=True)])
-    order = BatchOrder(corpus, seed=1, batch_size=32, batch_tokens=batch_tokens)
+    order = BatchOrder(corpus, resolve_settings(batch_size=32, batch_tokens=batch_tokens))
     steps = order.steps_per_epoch
     first, second = ([order[start + step] for step in range(steps)] for start in (0, steps))
     for epoch in (first, second):
@@ -84,3 +85,16 @@ def test_each_epoch_has_every_pair_once_with_little_padding(batch_tokens):
             assert sum(len(batch) * side[batch].max() for batch in epoch) < 1.15 * side.sum()
     assert np.concatenate(first).tolist() != np.concatenate(second).tolist()
     assert order[3].tolist() == first[3].tolist()
+
+
+@pytest.mark.parametrize("batch_tokens", [None, 600])
+def test_buckets_mix_lengths_within_a_range(batch_tokens):
+    lengths = np.random.default_rng(0).integers(1, 50, 3000)
+    corpus = EncodedCorpus.of([([3] * length, [3]) for length in lengths])
+    settings = resolve_settings("nmt", unit_type="gru", batch_tokens=batch_tokens)
+    order = BatchOrder(corpus, settings)
+    steps = order.steps_per_epoch
+    epoch = [order[step] for step in range(steps, 2 * steps)]
+    assert sorted(np.concatenate(epoch)) == list(range(3000))
+    assert np.median([np.ptp(lengths[batch]) for batch in epoch]) == 9
+    assert sum(np.ptp(lengths[batch] // 10) > 0 for batch in epoch) < 5

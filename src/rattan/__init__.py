@@ -13,14 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rattan.errors import RattanError as RattanError
+    from rattan.evaluation.alignment import Alignment as Alignment
+    from rattan.evaluation.comparison import Comparison as Comparison
+    from rattan.evaluation.comparison import compare as compare
     from rattan.evaluation.metrics import Score as Score
     from rattan.evaluation.metrics import score as score
+    from rattan.experiments.run import experiment as experiment
     from rattan.models.encoders.base import Encoded as Encoded
     from rattan.models.encoders.check import check_encoder as check_encoder
     from rattan.models.encoders.custom import CustomEncoder as CustomEncoder
     from rattan.models.encoders.custom import EncoderOptions as EncoderOptions
     from rattan.models.encoders.custom import Linear as Linear
     from rattan.models.folder import info as info
+    from rattan.reports.attention import write_attention as write_attention
+    from rattan.reports.comparison import write_comparison as write_comparison
     from rattan.runtime.linear import Embedding as Embedding
     from rattan.search.loading import load as load
     from rattan.search.translator import Translation as Translation
@@ -30,6 +36,8 @@ if TYPE_CHECKING:
     from rattan.training.run import train as train
 
 _HOMES = {
+    "Alignment": "evaluation.alignment",
+    "Comparison": "evaluation.comparison",
     "CustomEncoder": "models.encoders.custom",
     "Embedding": "runtime.linear",
     "Encoded": "models.encoders.base",
@@ -40,12 +48,16 @@ _HOMES = {
     "Translation": "search.translator",
     "Translator": "search.translator",
     "check_encoder": "models.encoders.check",
+    "compare": "evaluation.comparison",
+    "experiment": "experiments.run",
     "info": "models.folder",
     "load": "search.loading",
     "parse": "syntax.parse",
     "read_trees": "syntax.files",
     "score": "evaluation.metrics",
     "train": "training.run",
+    "write_attention": "reports.attention",
+    "write_comparison": "reports.comparison",
 }
 
 

@@ -1,24 +1,35 @@
 """Progress for people: a bar on a terminal, plain lines elsewhere."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-    track,
-)
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Item = TypeVar("Item")
 
 _ITEMS_PER_LINE = 10_000
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without the characters that would steer a terminal, break a row or spoil an XML file."""
+    return _CONTROL.sub(lambda found: " " if found[0].isspace() else "\ufffd", text)
+
+
+def duration(seconds: float) -> str:
+    """Rounded, as an estimate should be."""
+    if seconds < 90:
+        return f"{max(10, round(seconds, -1)):.0f} seconds"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:.1f} hours" if seconds < 172_800 else f"{seconds / 86_400:.0f} days"
 
 
 class Display:
@@ -35,6 +46,8 @@ class Display:
     def track(self, items: Iterable[Item], total: int, activity: str = "Parsing") -> Iterator[Item]:
         """Pass `items` on, showing how many have gone by."""
         if sys.stderr.isatty():
+            from rich.progress import track
+
             yield from track(items, activity, total, console=self._console, transient=True)
             return
         for count, item in enumerate(items, start=1):
@@ -51,14 +64,18 @@ class Display:
         if self._console.quiet or not sys.stderr.isatty():
             yield
             return
-        columns = (
-            BarColumn(bar_width=24),
-            MofNCompleteColumn(),
-            TextColumn("{task.description}"),
-            TimeRemainingColumn(),
-            TextColumn("left"),
+        from rich import progress
+
+        bar = progress.Progress(
+            progress.BarColumn(bar_width=24),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.description}"),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("left"),
+            console=self._console,
+            refresh_per_second=4,
+            transient=True,
         )
-        bar = Progress(*columns, console=self._console, refresh_per_second=4, transient=True)
         bar.add_task("", total=last_step, completed=first_step)
         with bar as self._bar:
             yield

@@ -15,7 +15,10 @@ _COMMANDS = {
     "demo": "train a small translator on a synthetic phrasebook; needs no download",
     "train": "train a translator on a parallel corpus, or resume training it",
     "translate": "translate a file or standard input",
-    "score": "score translations with BLEU and chrF",
+    "score": "score translations with BLEU, chrF and TER",
+    "compare": "test whether systems differ, and show where",
+    "attention": "draw what a model attends to as it translates a sentence",
+    "experiment": "train the variants of a study, and write its tables and plots",
     "parse": "parse text into dependency trees with spaCy or Stanza",
     "info": "show a model's settings and size",
 }
@@ -49,7 +52,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
     parser = Parser(
         prog="rattan",
         description="Turn a parallel corpus into a translator.",
-        epilog="commands:\n" + "\n".join(f"  {name:11}{what}" for name, what in _COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:12}{what}" for name, what in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="see below")

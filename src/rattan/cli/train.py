@@ -6,25 +6,18 @@ import sys
 from typing import Any
 
 import rattan
-from rattan.cli.flags import add_settings
+from rattan.cli.flags import add_corpora, add_settings
 from rattan.settings.resolve import preset_names
 from rattan.settings.schema import GROUPS
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --train SRC TGT --out DIR [--preset NAME] [--SETTING VALUE]..."
-    files: dict[str, Any] = {"nargs": 2, "metavar": ("SRC", "TGT")}
-    parser.add_argument(
-        "--train",
-        required=True,
-        help="aligned: a sentence a line, or SRC as .conllu or .ptb",
-        **files,
-    )
-    parser.add_argument("--dev", help="picks the best weights; held out if not given", **files)
-    parser.add_argument("--test", help="translated and scored at the end", **files)
+    add_corpora(parser, needs_test=False)
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder")
     parser.add_argument("--preset", metavar="NAME", help=", ".join(preset_names()))
     parser.add_argument("--config", metavar="FILE.toml", help="settings, over the preset's")
+    parser.add_argument("--cache", metavar="DIR", help="prepared data that several runs share")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     for group in GROUPS:
         add_settings(parser, group)

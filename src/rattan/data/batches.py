@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rattan.data.encoded import EncodedCorpus, Sentences
+from rattan.settings.schema import Settings
 from rattan.syntax.schedules import (
     Constituents,
     Dependencies,
@@ -101,13 +102,21 @@ def cut_into_batches(
 class BatchOrder:
     """The sentences of each training step, as a function of the seed and the step alone."""
 
-    def __init__(
-        self, corpus: EncodedCorpus, *, seed: int, batch_size: int, batch_tokens: int | None
-    ) -> None:
-        self._corpus = corpus
-        self._seed = seed
-        self._most_rows = None if batch_tokens else batch_size
-        self._most_tokens = batch_tokens
+    def __init__(self, corpus: EncodedCorpus, settings: Settings) -> None:
+        self._seed = settings.random_seed
+        self._most_rows = None if settings.batch_tokens else settings.batch_size
+        self._most_tokens = settings.batch_tokens
+        source, target = corpus.source.lengths, corpus.target.lengths + 1
+        self._lengths = np.maximum(source, target)
+        # Source lengths run up, then down, so that a batch which spans two target lengths
+        # does not mix the longest sources with the shortest.
+        self._sort_keys: tuple[Integers, ...] = (np.where(target % 2, source, -source), target)
+        if settings.num_buckets:
+            width = -(-settings.src_max_len // settings.num_buckets)
+            buckets = (self._lengths // width).clip(max=settings.num_buckets)
+            longest = np.zeros(buckets.max() + 1, np.int64)
+            np.maximum.at(longest, buckets, self._lengths)
+            self._sort_keys, self._lengths = (buckets,), longest[buckets]
         self._epoch = 0
         self._batches = self._draw(self._epoch)
         # The same in every epoch, since shuffling only swaps pairs of equal lengths.
@@ -121,16 +130,9 @@ class BatchOrder:
 
     def _draw(self, epoch: int) -> list[Integers]:
         random = np.random.default_rng([self._seed, epoch])
-        source, target = self._corpus.source.lengths, self._corpus.target.lengths + 1
-        # Source lengths run up, then down, so that a batch which spans two target lengths
-        # does not mix the longest sources with the shortest.
-        snaking_source = np.where(target % 2, source, -source)
-        order = np.lexsort((random.permutation(len(source)), snaking_source, target))
+        order = np.lexsort((random.permutation(len(self._lengths)), *self._sort_keys))
         batches = cut_into_batches(
-            order,
-            np.maximum(source, target),
-            most_rows=self._most_rows,
-            most_tokens=self._most_tokens,
+            order, self._lengths, most_rows=self._most_rows, most_tokens=self._most_tokens
         )
         return [batches[index] for index in random.permutation(len(batches))]
 

@@ -14,7 +14,7 @@ from rattan.syntax.tables import BinaryColumn, DependencyColumn, Row, binary_row
 from rattan.syntax.tree import Sentence, Tree
 from rattan.text.moses import MosesStyle
 from rattan.text.tokeniser import Tokeniser
-from rattan.text.vocabulary import UNKNOWN
+from rattan.text.vocabulary import SPECIAL_TOKENS, UNKNOWN
 
 TreeKind = Literal["constituency", "dependency", "dependency_sequences"]
 Tokens = Sequence[int] | Sequence[Row]
@@ -44,13 +44,18 @@ class Syntax(BaseModel, frozen=True):
         what = "binary trees derived from dependencies" if self.derived else what
         return f"{what}, {f'with {self.parser} to parse plain text' if self.parser else 'supplied'}"
 
+    @property
+    def asks_for_constituents(self) -> bool:
+        """spaCy has none to give, so one of its parses serves every kind of tree."""
+        return self.kind == "constituency" and not str(self.parser).startswith("spacy:")
+
     def load_parser(self) -> Parser:
         if self.parser is None:
             raise RattanError(
                 "this model was trained on supplied trees and cannot tell how they were made: "
                 "give it a .conllu or .ptb file, or name a parser with --parser"
             )
-        return load_parser(self.parser, constituents=self.kind == "constituency")
+        return load_parser(self.parser, constituents=self.asks_for_constituents)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,19 @@ class Codec:
         if self.syntax is None:
             return self.source.encode(list(map(str, sentences)), tokenized=tokenized)
         return list(self._tables(self.as_trees(sentences, tokenized=tokenized), self.syntax))
+
+    def describe_source(self, sentence: Sentence, *, tokenized: bool) -> tuple[Tokens, list[str]]:
+        """The encoded sentence, and a readable name for each of its tokens."""
+        if self.syntax is None:
+            names = self.source.split(str(sentence), tokenized=tokenized)
+        else:
+            [sentence] = self.as_trees([sentence], tokenized=tokenized)
+            names = [
+                name
+                for word in words_of(sentence, self.source.moses)
+                for name in self.source.split(word, tokenized=True) or [SPECIAL_TOKENS[UNKNOWN]]
+            ]
+        return self.encode_sources([sentence], tokenized=tokenized)[0], names
 
     def as_trees(self, sentences: Sequence[Sentence], *, tokenized: bool) -> list[Tree]:
         """Parse those that are plain text."""

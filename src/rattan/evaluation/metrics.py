@@ -1,24 +1,28 @@
-"""BLEU and chrF, as sacreBLEU computes them."""
+"""BLEU, chrF and TER, as sacreBLEU computes them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import regex
-from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
+from sacrebleu.metrics.ter import TER
 
 from rattan.errors import RattanError
-from rattan.text.lines import normalise
-from rattan.text.moses import looks_plain, looks_tokenised
+from rattan.evaluation.references import References, bleu_label
+from rattan.evaluation.tallies import Tallier, bleu_in_full, bleu_of
 
-BLEU_TOKENISERS = ("none", "13a", "zh", "char", "intl")
 _HIGHEST_ORDER = 20
-_LINES_FOR_SCRIPT = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentenceScore:
+    bleu: float
+    chrf: float
+    ter: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """Figures on a scale from 0 to 100, but for the brevity penalty."""
+    """Figures in per cent, but for the brevity penalty."""
 
     bleu: float
     precisions: list[float]
@@ -28,10 +32,13 @@ class Score:
     tokenized: bool
     """The references were tokenised, so the figure does not compare with plain-text BLEU."""
     warning: str | None
+    ter: float | None = None
+    ter_signature: str | None = None
+    sentences: list[SentenceScore] | None = None
 
     @property
     def label(self) -> str:
-        return "tokenised BLEU" if self.tokenized else "BLEU"
+        return bleu_label(self.tokenized)
 
 
 def score(
@@ -40,77 +47,57 @@ def score(
     *,
     tokenize: str | None = None,
     order: int = 4,
+    ter: bool = False,
+    sentences: bool = False,
 ) -> Score:
     """Score `outputs` against one or more whole sets of references.
 
     Unless `tokenize` names one of sacreBLEU's tokenisers, the text decides: none where both
     sides are tokenised, zh for Chinese, char for other scripts without spaces, otherwise 13a.
+    ter: add TER, which takes many times as long as the rest
+    sentences: add each sentence's own scores
     """
-    _check(outputs, references, tokenize, order)
-    outputs = [normalise(line) for line in outputs]
-    references = [[normalise(line) for line in lines] for lines in references]
-    bleu = _bleu_metric(outputs, references, tokenize, order)
-    result = bleu.corpus_score(outputs, references)
+    if not 1 <= order <= _HIGHEST_ORDER:
+        raise RattanError(f"order cannot be {order}: it should be from 1 to {_HIGHEST_ORDER}")
+    truth = References(references)
+    outputs = truth.aligned(outputs)
+    warning = truth.mismatch(outputs)
+    tokenize = truth.tokeniser(tokenize, has_mismatch=bool(warning))
+    tallier = Tallier(truth.sets, tokenize, order)
+    tallies = tallier(outputs)
+    total, precisions, brevity_penalty = bleu_in_full(tallies.sum(axis=0).tolist())
+
+    chrf = CHRF()
+    # TER's defaults split on spaces alone, and would take a Chinese sentence for one word.
+    is_unspaced = tokenize in ("zh", "char")
+    edit_rate = TER(normalized=is_unspaced, asian_support=is_unspaced) if ter else None
+    by_sentence = None
+    if sentences:
+        own_bleu = bleu_of(tallies, of_one_sentence=True).tolist()
+        by_sentence = [
+            SentenceScore(
+                bleu=own,
+                chrf=chrf.sentence_score(output, truths).score,
+                ter=edit_rate.sentence_score(output, truths).score if edit_rate else None,
+            )
+            for own, output, *truths in zip(own_bleu, outputs, *truth.sets, strict=True)
+        ]
     return Score(
-        bleu=min(result.score, 100.0),  # exp(log(100)) comes out a hair above 100.
-        precisions=list(result.precisions),
-        brevity_penalty=result.bp,
-        chrf=CHRF().corpus_score(outputs, references).score,
-        signature=f"{bleu.get_signature()}" + (f"|order:{order}" if order != 4 else ""),
-        tokenized=looks_tokenised(references[0]),
-        warning=_mismatch(outputs, references[0]),
+        bleu=total,
+        precisions=precisions,
+        brevity_penalty=brevity_penalty,
+        chrf=chrf.corpus_score(outputs, truth.sets).score,
+        signature=tallier.signature,
+        tokenized=truth.are_tokenised,
+        warning=warning,
+        ter=edit_rate.corpus_score(outputs, truth.sets).score if edit_rate else None,
+        ter_signature=f"{edit_rate.get_signature()}" if edit_rate else None,
+        sentences=by_sentence,
     )
 
 
 def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
-    """`score(...).bleu` for text that is normalised already, without the wait for chrF."""
-    metric = _bleu_metric(outputs, [references], tokenize=None, order=4)
-    return min(metric.corpus_score(outputs, [references]).score, 100.0)
-
-
-def _bleu_metric(
-    outputs: Sequence[str], references: Sequence[Sequence[str]], tokenize: str | None, order: int
-) -> BLEU:
-    tokenize = tokenize or _suitable_tokeniser(outputs, references[0])
-    # `force` silences sacreBLEU's own warning about tokenised text; the score is labelled instead.
-    return BLEU(tokenize=tokenize, max_ngram_order=order, force=True)
-
-
-def _suitable_tokeniser(outputs: Sequence[str], references: Sequence[str]) -> str:
-    text = "".join(references[:: 1 + len(references) // _LINES_FOR_SCRIPT])
-    letters = len(regex.findall(r"\p{L}", text))
-    unspaced = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-    if len(regex.findall(unspaced, text)) > letters / 10:
-        return "char"
-    if len(regex.findall(r"\p{Han}", text)) > letters / 10:
-        return "zh"
-    return "none" if looks_tokenised(references) and not _mismatch(outputs, references) else "13a"
-
-
-def _mismatch(outputs: Sequence[str], references: Sequence[str]) -> str | None:
-    if looks_tokenised(references) and looks_plain(outputs):
-        return (
-            "the references are tokenised but the output is plain text, which lowers the score: "
-            "translate with --tokenized"
-        )
-    if looks_tokenised(outputs) and looks_plain(references):
-        return "the output is tokenised but the references are plain text: detokenise the output"
-    return None
-
-
-def _check(
-    outputs: Sequence[str], references: Sequence[Sequence[str]], tokenize: str | None, order: int
-) -> None:
-    if isinstance(outputs, str):
-        raise RattanError("outputs must be a list of sentences, not one string")
-    if not references or any(isinstance(lines, str) for lines in references):
-        raise RattanError("references must be a list of lists: score(outputs, [references])")
-    for lines in references:
-        if len(lines) != len(outputs):
-            raise RattanError(f"there are {len(outputs)} outputs but {len(lines)} references")
-    if not outputs:
-        raise RattanError("there is nothing to score: the output has no lines")
-    if tokenize is not None and tokenize not in BLEU_TOKENISERS:
-        raise RattanError(f"tokenize cannot be {tokenize!r}: choose {', '.join(BLEU_TOKENISERS)}")
-    if not 1 <= order <= _HIGHEST_ORDER:
-        raise RattanError(f"order cannot be {order}: it should be from 1 to {_HIGHEST_ORDER}")
+    """`score(...).bleu`, without the wait for chrF."""
+    truth = References([references])
+    tallier = Tallier(truth.sets, truth.tokeniser(None, has_mismatch=bool(truth.mismatch(outputs))))
+    return float(bleu_of(tallier(truth.aligned(outputs)).sum(axis=0)))

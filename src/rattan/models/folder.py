@@ -93,6 +93,14 @@ class ModelFolder:
     def write_record(self, record: Record) -> None:
         write_atomically(self.record_path, (record.model_dump_json(indent=2) + "\n").encode())
 
+    def read_metric(self, name: str) -> list[tuple[int, float]]:
+        """Steps and values, from the rows of metrics.jsonl that have one."""
+        if not self.metrics_path.exists():
+            return []
+        with reading(self.metrics_path):
+            rows = map(json.loads, self.metrics_path.read_bytes().splitlines())
+            return [(row["step"], row[name]) for row in rows if row.get(name) is not None]
+
     def read_codec(self, record: Record) -> Codec:
         tokenisers = []
         for side, text in zip(SIDES, record.text, strict=True):

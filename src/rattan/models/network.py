@@ -14,7 +14,7 @@ from rattan.models import initialisation
 from rattan.models.attention import Memory, build_attention
 from rattan.models.bridge import Bridge
 from rattan.models.decoders import recurrent
-from rattan.models.decoders.base import Decoder
+from rattan.models.decoders.base import Decoded, Decoder
 from rattan.models.decoders.conditional import Conditional
 from rattan.models.encoders import bigru, constituency, dependency, sequential
 from rattan.models.encoders.base import Encoded, Encoder
@@ -111,12 +111,15 @@ class Network(nn.Module):
             encoded = encoded._replace(start=None)
         return encoded, *self.decoder.begin(encoded)
 
+    def read(self, batch: Batch) -> Decoded:
+        """Run the decoder over the batch's own targets."""
+        _, memory, state = self.begin(batch.source)
+        decoded: Decoded = self.decoder(self.target_embedding(batch.target[:-1]), memory, state)
+        return decoded
+
     def forward(self, batch: Batch) -> Tensor:
         """The features (target_len, batch, num_units) that predict each label."""
-        _, memory, state = self.begin(batch.source)
-        embedded = self.target_embedding(batch.target[:-1])
-        features: Tensor = self.decoder(embedded, memory, state).features
-        return features
+        return self.read(batch).features
 
 
 def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> TreeKind | None:

@@ -9,10 +9,12 @@ import torch
 
 from rattan.data.batches import cut_into_batches, pad_source
 from rattan.data.codec import Codec, Tokens
-from rattan.data.encoded import Sentences
+from rattan.data.encoded import EncodedCorpus, Sentences
 from rattan.errors import RattanError
+from rattan.evaluation.alignment import Alignment
 from rattan.models.network import Network
 from rattan.runtime.machine import Machine
+from rattan.search.attention import aligned, attention_weights
 from rattan.search.beam import Penalties, beam_search
 from rattan.search.decoding import Decoding, Hypothesis
 from rattan.search.single import greedy_search, sample
@@ -21,6 +23,7 @@ from rattan.settings.schema import Settings
 from rattan.syntax.schedules import Integers
 from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import normalise
+from rattan.text.vocabulary import END
 
 LINES_AT_ONCE = 4000
 """Lines are read this many at a time, and sorted by length within each lot."""
@@ -29,6 +32,7 @@ LINES_AT_ONCE = 4000
 _CPU_ROWS, _GPU_ROWS = 512, 8192
 _TOKENS_PER_ROW = 64
 _MOST_ALTERNATIVES = 1000
+_MOST_TOKENS_TO_ALIGN = 500
 
 
 class Translation(NamedTuple):
@@ -92,6 +96,34 @@ class Translator:
                     for ids, score in hypotheses
                 ]
 
+    def attention(
+        self,
+        sentence: Sentence,
+        *,
+        tokenized: bool = False,
+        random_seed: int | None = None,
+        **search: Any,
+    ) -> Alignment:
+        """Translate one sentence, and give the attention of each step. Options as in `stream`."""
+        settings = with_search(self.settings, search)
+        _check_request(1, random_seed, settings)
+        source, tokens = self.codec.describe_source(_normalised(sentence), tokenized=tokenized)
+        if not 1 <= len(source) <= _MOST_TOKENS_TO_ALIGN:
+            raise RattanError(
+                f"give one sentence, of 1 to {_MOST_TOKENS_TO_ALIGN} tokens: this has {len(source)}"
+            )
+        [[(ids, _)]] = self.search([source], 1, settings, np.random.SeedSequence(random_seed))
+        pair = EncodedCorpus.of([(source, ids)], self.codec.tree_kind)
+        has_ended = len(ids) < _output_limits(pair.source.lengths, settings)[0]
+        return aligned(
+            self.codec,
+            source,
+            tokens,
+            target=self.codec.target.names(ids + [END] * int(has_ended)),
+            weights=attention_weights(self.network, self.machine, pair),
+            translation=self.codec.target.decode(ids, tokenized=tokenized),
+        )
+
     def search(
         self, sources: Sequence[Tokens], n: int, settings: Settings, seeds: np.random.SeedSequence
     ) -> list[list[Hypothesis]]:
@@ -127,10 +159,7 @@ class Translator:
         seeds: list[np.random.SeedSequence],
     ) -> list[list[Hypothesis]]:
         decoding = Decoding(self.network, self.machine.receive(pad_source(sentences, indices)))
-        # For each sentence, since a shared limit would let batch mates change a translation.
-        most_tokens = 2 * sentences.lengths[indices] + 10
-        if settings.tgt_max_len_infer:
-            most_tokens[:] = settings.tgt_max_len_infer
+        most_tokens = _output_limits(sentences.lengths[indices], settings)
         limits = self.machine.receive(torch.from_numpy(most_tokens))
 
         if settings.infer_mode == "sample":
@@ -148,6 +177,13 @@ class Translator:
             averages=settings.length_penalty == "average",
         )
         return beam_search(decoding, limits, settings.beam_width, penalties)
+
+
+def _output_limits(source_lengths: Integers, settings: Settings) -> Integers:
+    """For each sentence, since a shared limit would let batch mates change a translation."""
+    if settings.tgt_max_len_infer:
+        return np.full_like(source_lengths, settings.tgt_max_len_infer)
+    return 2 * source_lengths + 10
 
 
 def _normalised(sentence: Sentence) -> Sentence:

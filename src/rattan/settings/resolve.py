@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,25 +23,32 @@ def preset_names() -> list[str]:
 
 def preset_values(name: str) -> dict[str, Any]:
     """What the preset's own file says, with its base under the key `preset`."""
-    return _read_toml(_PRESET_FOLDER / f"{name}.toml")
+    return read_toml(_PRESET_FOLDER / f"{name}.toml")
 
 
 def resolve_settings(
     preset: str | None = None, config: StrPath | None = None, **overrides: Any
 ) -> Settings:
     """Lay `overrides` over the config file, and that over the preset."""
-    from_config = _read_toml(Path(config)) if config else {}
-    preset_in_config = from_config.pop("preset", None)
-    values = _read_preset(preset or preset_in_config)
-    values |= _as_layer(from_config, Settings.model_fields, where=f"{config}: ")
-    return validate(Settings, values | _as_layer(overrides, Settings.model_fields))
+    from_config = read_toml(Path(config)) if config else {}
+    values = layered([from_config, {"preset": preset} if preset else {}], where=f"{config}: ")
+    return validate(Settings, values | as_layer(overrides))
+
+
+def layered(layers: Sequence[Mapping[str, Any]], where: str = "") -> dict[str, Any]:
+    """The values of each layer over those before it, and all over the last `preset` named."""
+    presets = [layer["preset"] for layer in layers if "preset" in layer]
+    values = _read_preset(presets[-1]) if presets else {}
+    for layer in layers:
+        values |= as_layer({name: layer[name] for name in layer if name != "preset"}, where=where)
+    return values
 
 
 def with_search(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """A trained model's settings with some of its search settings replaced."""
     if not overrides:
         return settings
-    layer = _as_layer(overrides, SearchSettings.model_fields)
+    layer = as_layer(overrides, SearchSettings.model_fields)
     return validate(Settings, settings.model_dump() | layer)
 
 
@@ -68,7 +75,10 @@ def validate(
     raise RattanError(f"{name} ({spell(name)}) cannot be {problem['input']!r}: {reason}")
 
 
-def _as_layer(given: Mapping[str, Any], known: Iterable[str], where: str = "") -> dict[str, Any]:
+def as_layer(
+    given: Mapping[str, Any], known: Iterable[str] = Settings.model_fields, where: str = ""
+) -> dict[str, Any]:
+    """Check the names of settings that were given together, and add what they imply."""
     layer = {
         name.replace("-", "_"): os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in given.items()
@@ -94,17 +104,13 @@ def _as_layer(given: Mapping[str, Any], known: Iterable[str], where: str = "") -
     return layer
 
 
-def _read_preset(name: str | None) -> dict[str, Any]:
-    if name is None:
-        return {}
+def _read_preset(name: str) -> dict[str, Any]:
     if name not in preset_names():
         raise RattanError(f"unknown preset {name}: choose from {', '.join(preset_names())}")
-    values = preset_values(name)
-    base = _read_preset(values.pop("preset", None))
-    return base | _as_layer(values, Settings.model_fields)
+    return layered([preset_values(name)])
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

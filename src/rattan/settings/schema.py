@@ -207,6 +207,14 @@ class TrainingSettings(Group):
     """Fill batches to this many tokens a side, padding included, in place of batch_size."""
     optimizer: Literal["sgd", "adam", "adadelta"] = "adam"
     """The update rule."""
+    num_buckets: int = Field(
+        default_factory=lambda chosen: (
+            5 if (chosen.get("unit_type"), chosen["optimizer"]) == ("gru", "sgd") else 0
+        ),
+        ge=0,
+    )
+    """Draw each batch from one of this many ranges of length, up to src_max_len; 0 draws it from
+    one exact length, which wastes no padding. Unset: 0, or 5 for GRUs under sgd, which need it."""
     learning_rate: float = Field(
         default_factory=lambda chosen: 0.001 if chosen["optimizer"] == "adam" else 1.0, gt=0
     )

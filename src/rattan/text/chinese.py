@@ -1,8 +1,12 @@
 """Finding the words in Chinese, which is written without spaces."""
 
+from collections.abc import Sequence
+
 import regex
 
 HAN_RUN = regex.compile(r"\p{Han}+")
+# Words average under two characters, and the stretches between punctuation about ten.
+_MOST_CHARACTERS_PER_WORD = 2.5
 
 
 def chinese_words(characters: str) -> list[str]:
@@ -10,6 +14,12 @@ def chinese_words(characters: str) -> list[str]:
     import rjieba
 
     return list(rjieba.cut(characters))
+
+
+def is_segmented(lines: Sequence[str]) -> bool:
+    """Whether any Chinese in `lines` has spaces between its words already."""
+    runs = HAN_RUN.findall("\n".join(lines))
+    return sum(map(len, runs)) <= _MOST_CHARACTERS_PER_WORD * len(runs)
 
 
 def space_chinese_words(line: str) -> str:

@@ -3,12 +3,15 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Self
 
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from rattan.errors import RattanError
 from rattan.text.vocabulary import END, START, UNKNOWN
+
+WORD_START = "▁"
 
 _ERRORS_ONLY = 2
 _BREAKING_SPACES = re.compile(r"[^\S \u00a0\u202f][^\S\u00a0\u202f]*| [^\S\u00a0\u202f]+")
@@ -63,10 +66,28 @@ class Subwords:
     def decode(self, ids: Sequence[int]) -> str:
         # Byte pieces can spell a line break, or half a character where the output was cut.
         text = self._processor.decode(list(ids))
-        return _single_spaced(re.sub("[\0\ufffd▁]", "", text))
+        return _single_spaced(re.sub(f"[\0\ufffd{WORD_START}]", "", text))
+
+    def split(self, line: str) -> list[str]:
+        return self.names(self.encode([line])[0])
+
+    def names(self, ids: Sequence[int]) -> list[str]:
+        """Each byte of a character that is spelt in bytes bears that character's name."""
+        names: list[str] = []
+        for are_bytes, run in groupby(ids, self._processor.is_byte):
+            pieces = [self._processor.id_to_piece(id_) for id_ in run]
+            names += _characters_of(pieces) if are_bytes else pieces
+        return names
 
     def to_bytes(self) -> bytes:
         return self._model
+
+
+def _characters_of(byte_pieces: list[str]) -> list[str]:
+    """From pieces such as <0xE4>, which stay so if they spell no whole character."""
+    text = bytes(int(piece[1:-1], 16) for piece in byte_pieces).decode(errors="ignore")
+    characters = [character for character in text for _ in character.encode()]
+    return characters if len(characters) == len(byte_pieces) else byte_pieces
 
 
 def _single_spaced(line: str) -> str:

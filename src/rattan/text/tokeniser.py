@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rattan.text.moses import MosesStyle
+from rattan.text.moses import MosesStyle, unescape
 from rattan.text.vocabulary import Vocabulary
 
 
@@ -18,6 +18,17 @@ class Tokeniser:
         if self.moses and not tokenized:
             lines = [self.moses.tokenise(line) for line in lines]
         return self.vocabulary.encode(lines)
+
+    def split(self, line: str, *, tokenized: bool = False) -> list[str]:
+        """A readable name for each token of `encode`."""
+        styled = self.moses.tokenise(line) if self.moses and not tokenized else line
+        return self._readable(self.vocabulary.split(styled))
+
+    def names(self, ids: Sequence[int]) -> list[str]:
+        return self._readable(self.vocabulary.names(ids))
+
+    def _readable(self, tokens: list[str]) -> list[str]:
+        return [unescape(token) for token in tokens] if self.moses else tokens
 
     def decode(self, ids: Sequence[int], *, tokenized: bool = False) -> str:
         line = self.vocabulary.decode(ids)

@@ -14,4 +14,10 @@ class Vocabulary(Protocol):
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
+    def split(self, line: str) -> list[str]:
+        """A name for each token of `encode`, which for an unknown word is the word itself."""
+
+    def names(self, ids: Sequence[int]) -> list[str]:
+        """A name for each token, for people to read."""
+
     def to_bytes(self) -> bytes: ...

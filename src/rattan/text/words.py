@@ -91,12 +91,23 @@ class Words:
         words = [self.words[id_] for id_ in ids]
         return join_plain_text(words) if self.plain_text else " ".join(words)
 
+    def split(self, line: str) -> list[str]:
+        return _without_joiners(split_plain_text(line)) if self.plain_text else line.split()
+
+    def names(self, ids: Sequence[int]) -> list[str]:
+        words = [self.words[id_] for id_ in ids]
+        return _without_joiners(words) if self.plain_text else words
+
     @classmethod
     def from_bytes(cls, stored: bytes, *, plain_text: bool) -> Self:
         return cls(stored.decode().split(), plain_text=plain_text)
 
     def to_bytes(self) -> bytes:
         return "".join(f"{word}\n" for word in self.words).encode()
+
+
+def _without_joiners(tokens: Iterable[str]) -> list[str]:
+    return [token.strip(_JOINER) or _JOINER for token in tokens]
 
 
 def _affordable_min_count(counts: Counter[str]) -> int:

@@ -1,5 +1,7 @@
 """`rattan.train`: from a corpus to a translator."""
 
+import statistics
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,16 +20,21 @@ from rattan.settings.resolve import resolve_settings
 from rattan.training.checkpoint import Checkpoints
 from rattan.training.learner import Learner, seed_from
 from rattan.training.loop import Loop, is_over
-from rattan.training.preparation import Prepared, prepare
+from rattan.training.preparation import Prepared, Request, open_corpora, prepare
 
 # Target tokens of training from which a first, uncached compilation repays its wait.
 _TOKENS_WORTH_COMPILING = 4_000_000
 _HIGH_UNKNOWN_RATE = 0.05
+_SENTENCES_TO_WARM_UP = 32
 
 
 class TrainedTranslator(Translator):
     test_score: Score | None = None
     """The score on the test set, if one was given."""
+    test_speed: float | None = None
+    """Sentences a second in translating it, after a warm-up and without parsing."""
+    training_speed: float | None = None
+    """Sentences a second, at the median of the rows of metrics.jsonl."""
 
 
 def train(
@@ -38,19 +45,22 @@ def train(
     test: Sequence[StrPath] | None = None,
     preset: str | None = None,
     config: StrPath | None = None,
+    cache: StrPath | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> TrainedTranslator:
     """Train a model in the folder `out`, or resume the one there, and return its best version.
 
     train, dev, test: each a source file and a target file. Without `dev`, one is held out.
+    cache: a folder of prepared data that several runs share, in place of the model's own
     settings: any of docs/settings.md. They beat the `config` file, which beats the `preset`.
     """
     chosen = resolve_settings(preset, config, **settings)
     display = Display(quiet=quiet)
-    with prepare(
-        {"train": train, "dev": dev, "test": test}, Path(out), chosen, display
-    ) as prepared:
+    request = Request.check(
+        open_corpora({"train": train, "dev": dev, "test": test}), Path(out), chosen
+    )
+    with prepare(request, Path(cache) if cache else None, display) as prepared:
         machine = prepared.machine
         _describe_corpus(prepared, display, is_dev_held_out=dev is None)
         gpus = [machine.device] if machine.is_cuda else []
@@ -65,8 +75,12 @@ def train(
             trust_encoder=True,
         )
         translator = TrainedTranslator(best.network, best.codec, machine)
+        translator.training_speed = _training_speed(prepared)
         if prepared.test:
+            prepared.test.translate(translator, _SENTENCES_TO_WARM_UP)
+            start = time.perf_counter()
             outputs = prepared.test.translate(translator)
+            translator.test_speed = len(outputs) / (time.perf_counter() - start)
             text = "".join(f"{output}\n" for output in outputs)
             write_atomically(prepared.folder.test_output_path, text.encode())
             translator.test_score = score(outputs, [prepared.test.references])
@@ -97,12 +111,7 @@ def _fit(prepared: Prepared, display: Display) -> None:
         return
     if progress.step:
         display.say(f"Resuming from step {progress.step}.")
-    order = BatchOrder(
-        prepared.corpus,
-        seed=settings.random_seed,
-        batch_size=settings.batch_size,
-        batch_tokens=settings.batch_tokens,
-    )
+    order = BatchOrder(prepared.corpus, settings)
     if _wants_compiling(prepared, order, settings.num_train_steps - progress.step):
         display.say("Compiling the recurrent steps; this is slow only the first time.")
         # Always the same batch: its shape guides the compiler, and so could change the rounding.
@@ -111,6 +120,12 @@ def _fit(prepared: Prepared, display: Display) -> None:
     record = prepared.record.model_copy(update={"compiled": learner.is_compiled})
     prepared.folder.write_record(record)
     Loop(prepared, order, learner, checkpoints, progress, display).run()
+
+
+def _training_speed(prepared: Prepared) -> float | None:
+    speeds = [speed for _, speed in prepared.folder.read_metric("target_tokens_per_second")]
+    tokens_per_sentence = 1 + len(prepared.corpus.target.ids) / len(prepared.corpus)
+    return statistics.median(speeds) / tokens_per_sentence if speeds else None
 
 
 def _wants_compiling(prepared: Prepared, order: BatchOrder, steps_left: int) -> bool:

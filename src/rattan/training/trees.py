@@ -1,21 +1,19 @@
 """Getting trees for a corpus: supplied ones as they are, and plain text parsed once."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from rattan.data.codec import Syntax, TreeKind, heads_of
+from rattan.data.codec import Codec, Syntax, TreeKind, heads_of
 from rattan.data.corpus import Corpus
 from rattan.data.vocabularies import detect_styles
 from rattan.display import Display
 from rattan.errors import RattanError
 from rattan.settings.schema import TextSettings
-from rattan.syntax.files import holds_trees
-from rattan.syntax.parse import write_trees
+from rattan.syntax.files import holds_trees, read_trees
 from rattan.syntax.parsers import parser_name
-from rattan.syntax.tree import Tree
+from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import read_lines
+from rattan.training.cache import Cache, digest
 
 
 def choose_syntax(
@@ -39,26 +37,40 @@ def choose_syntax(
                 f"{corpus.source_path} is plain text, but the training trees are supplied ones: "
                 "give trees made in the same way, or name their parser with --parser"
             )
-        else:
+        elif holds_trees(corpora[0].source_path):
             syntax.load_parser()
     return syntax
 
 
 def with_trees(
-    corpus: Corpus, syntax: Syntax, settings: TextSettings, cache: Path, display: Display
+    corpus: Corpus, syntax: Syntax, settings: TextSettings, cache: Cache, display: Display
 ) -> Corpus:
     """The corpus with a file of trees for its source."""
     if holds_trees(corpus.source_path):
         return corpus
-    key = hashlib.sha256(f"{corpus.fingerprint}{syntax.parser}{syntax.kind}".encode()).hexdigest()
-    path = cache / f"parses-{key[:16]}.conllu"
-    if not path.exists():
+
+    def parse() -> Iterable[Tree]:
+        parser = syntax.load_parser()
         display.say(f"Parsing {corpus.source_path} with {syntax.parser}.")
-        cache.mkdir(exist_ok=True)
         is_tokenised = detect_styles(corpus, settings)[0] is not None
-        trees = syntax.load_parser().parse(read_lines(corpus.source_path), tokenised=is_tokenised)
-        write_trees(path, display.track(trees, corpus.line_count))
-    return replace(corpus, source_path=path)
+        trees = parser.parse(read_lines(corpus.source_path), tokenised=is_tokenised)
+        return display.track(trees, corpus.line_count)
+
+    key = digest(corpus.fingerprint, syntax.parser, syntax.asks_for_constituents)
+    return replace(corpus, source_path=cache.trees(key, parse))
+
+
+def parsed(
+    sources: Sequence[Sentence], codec: Codec, cache: Cache, *, tokenized: bool
+) -> Sequence[Sentence]:
+    """The sources of a dev or test set, as trees if the model reads trees."""
+    syntax = codec.syntax
+    if syntax is None or all(isinstance(source, Tree) for source in sources):
+        return sources
+    key = digest(
+        sources, syntax.parser, syntax.asks_for_constituents, codec.source.moses, tokenized
+    )
+    return list(read_trees(cache.trees(key, lambda: codec.as_trees(sources, tokenized=tokenized))))
 
 
 def are_derived(syntax: Syntax, corpus: Corpus) -> bool:

@@ -12,9 +12,12 @@ from rattan.data.codec import Codec
 from rattan.data.corpus import Pair
 from rattan.data.encoded import EncodedCorpus
 from rattan.evaluation.metrics import bleu
+from rattan.evaluation.references import bleu_label
 from rattan.search.translator import Translator
 from rattan.text.moses import looks_plain, looks_tokenised
+from rattan.training.cache import Cache
 from rattan.training.learner import batch_loss
+from rattan.training.trees import parsed
 
 _CPU_TOKENS, _GPU_TOKENS = 4096, 16384
 _LARGEST_LOSS = 80.0
@@ -37,12 +40,14 @@ class DevScore:
 class HeldOut:
     """A dev or test set, which need not be in the style of the training corpus."""
 
-    def __init__(self, pairs: Sequence[Pair], codec: Codec) -> None:
+    def __init__(self, pairs: Sequence[Pair], codec: Codec, cache: Cache) -> None:
         sources, self.references = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        self.label = "tokenised BLEU" if looks_tokenised(self.references) else "BLEU"
+        self.label = bleu_label(looks_tokenised(self.references))
         self._has_plain_references = looks_plain(self.references)
         is_tokenised = bool(codec.source.moses) and not looks_plain(list(map(str, sources)))
-        self._sources = codec.encode_sources(sources, tokenized=is_tokenised)
+        self._sources = codec.encode_sources(
+            parsed(sources, codec, cache, tokenized=is_tokenised), tokenized=is_tokenised
+        )
         targets = codec.target.encode(self.references, tokenized=not self._has_plain_references)
         whole = [pair for pair in zip(self._sources, targets, strict=True) if all(pair)]
         self._encoded = EncodedCorpus.of(whole, codec.tree_kind)
@@ -50,10 +55,10 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.references)
 
-    def translate(self, translator: Translator) -> list[str]:
-        """Translations in the style of the references."""
+    def translate(self, translator: Translator, most: int | None = None) -> list[str]:
+        """Translations in the style of the references, of all sources or the first `most`."""
         seeds = np.random.SeedSequence(translator.settings.random_seed)
-        found = translator.search(self._sources, 1, translator.settings, seeds)
+        found = translator.search(self._sources[:most], 1, translator.settings, seeds)
         decode = translator.codec.target.decode
         return [decode(best.ids, tokenized=not self._has_plain_references) for [best] in found]
 

@@ -1,0 +1,136 @@
+"""From a study and a corpus to its runs, all checked before any starts."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rattan.data.corpus import Corpus
+from rattan.errors import RattanError, suggestion
+from rattan.experiments.outcome import Outcome, read_outcome
+from rattan.experiments.study import Study
+from rattan.experiments.variants import refuse_twins, variant_settings
+from rattan.files import StrPath
+from rattan.models.encoders.custom import EncoderFile
+from rattan.models.network import tree_kind_of
+from rattan.settings.schema import Settings
+from rattan.text.lines import base_language, language_of
+from rattan.training.cache import digest
+from rattan.training.preparation import Request, open_corpora
+
+Files = Mapping[str, Sequence[StrPath] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    variant: str
+    seed: int
+    is_reversed: bool
+    request: Request
+
+    def __str__(self) -> str:
+        return f"{self.variant}, seed {self.seed}"
+
+    @property
+    def folder(self) -> Path:
+        return self.request.folder.path
+
+    @property
+    def log_path(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}.log")
+
+    @property
+    def key(self) -> str:
+        """Of what may differ from an earlier run that `Request.check` still lets this resume."""
+        settings = self.request.settings
+        return digest(settings.num_train_steps, self.request.corpora["test"].fingerprint)
+
+    def outcome(self) -> Outcome | None:
+        """None unless this very run has finished."""
+        found = read_outcome(self.folder) if self.request.folder.weights_path.exists() else None
+        return found if found and found.key == self.key else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    study: Study
+    chosen: list[Run]
+    others: list[Run]
+    """Of the variants that were not asked for. Those that have finished are reported too."""
+
+
+def plan_study(
+    study: Study,
+    path: Path,
+    files: Files,
+    out: Path,
+    only: Sequence[str],
+    scale: float,
+    overrides: Mapping[str, Any],
+) -> Plan:
+    for name in only:
+        if name not in study.variants:
+            hint = suggestion(name, study.variants) or f": choose from {', '.join(study.variants)}"
+            raise RattanError(f"{study.title} has no variant {name}{hint}")
+    names = [name for name in study.variants if name in only or not only]
+    refuse_twins(study, path, names, scale, overrides)
+
+    @cache
+    def corpora(*, swapped: bool) -> dict[str, Corpus]:
+        step = -1 if swapped else 1
+        return open_corpora({role: paths and paths[::step] for role, paths in files.items()})
+
+    def runs_of(name: str) -> list[Run]:
+        settings = variant_settings(study, path, name, scale, overrides)
+        is_reversed = study.variants[name].reverse
+        swapped = is_reversed != _is_given_backwards(study, corpora(swapped=False), settings)
+        settings = _fitted(settings, swapped=swapped)
+        return [
+            Run(
+                variant=name,
+                seed=seed,
+                is_reversed=is_reversed,
+                request=Request.check(
+                    corpora(swapped=swapped),
+                    out / "runs" / _folder_name(name, seed),
+                    settings.model_copy(update={"random_seed": seed}),
+                ),
+            )
+            for seed in study.seeds_of(name)
+        ]
+
+    chosen = [run for name in names for run in runs_of(name)]
+    others = []
+    for name in study.variants:
+        first_folder = out / "runs" / _folder_name(name, study.seeds_of(name)[0])
+        if name not in names and first_folder.exists():
+            # One that was made with other settings does not belong in this table.
+            with suppress(RattanError):
+                others += runs_of(name)
+    return Plan(study=study, chosen=chosen, others=others)
+
+
+def _folder_name(variant: str, seed: int) -> str:
+    return f"{quote(variant, safe='')}.seed{seed}"
+
+
+def _is_given_backwards(study: Study, corpora: Mapping[str, Corpus], settings: Settings) -> bool:
+    """Whether the files are in the study's own two languages, the other way round."""
+    train = corpora["train"]
+    given = (
+        settings.src or language_of(train.source_path),
+        settings.tgt or language_of(train.target_path),
+    )
+    return tuple(code and base_language(code) for code in reversed(given)) == study.languages
+
+
+def _fitted(settings: Settings, *, swapped: bool) -> Settings:
+    """Languages and a parser are given once, for variants that differ in what they need."""
+    changes: dict[str, Any] = {"src": settings.tgt, "tgt": settings.src} if swapped else {}
+    file = EncoderFile.named_in(settings)
+    if tree_kind_of(settings, file.encoder if file else None) is None:
+        changes["parser"] = None
+    return settings.model_copy(update=changes)

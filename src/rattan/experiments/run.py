@@ -1,0 +1,90 @@
+"""`rattan.experiment`: from a study to its report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rattan.display import Display, duration
+from rattan.errors import RattanError
+from rattan.experiments.gallery import gallery
+from rattan.experiments.plan import Plan, plan_study
+from rattan.experiments.report import REPORT_FILES, write_report
+from rattan.experiments.results import Results, gather
+from rattan.experiments.runner import Runner, choose_slots
+from rattan.experiments.study import read_study, study_path
+from rattan.experiments.variants import check_scale
+from rattan.files import StrPath
+from rattan.models.folder import ModelFolder
+from rattan.settings.resolve import as_layer
+from rattan.training.resuming import locked
+
+
+def experiment(
+    study: StrPath,
+    train: Sequence[StrPath],
+    test: Sequence[StrPath],
+    out: StrPath,
+    *,
+    dev: Sequence[StrPath] | None = None,
+    only: Sequence[str] = (),
+    scale: float = 1.0,
+    seeds: Sequence[int] = (),
+    jobs: int = 1,
+    dry_run: bool = False,
+    quiet: bool = False,
+    **overrides: Any,
+) -> Results:
+    """Train what is left of a study in the folder `out`, and write its report there.
+
+    study: the name of a built-in study, or a TOML file
+    only: the variants to train; any others that have finished are reported too
+    scale: multiplies widths, meta_size and numbers of steps
+    seeds: for every variant, in place of the study's
+    jobs: runs at once on each GPU, or on the CPU
+    dry_run: check all and say how long it would take, but train and write nothing
+    overrides: settings for every variant
+    A run that fails does not stop the others. It is listed in the result's `failures`.
+    """
+    check_scale(scale)
+    if jobs < 1:
+        raise RattanError(f"jobs (--jobs) cannot be {jobs}: it should be 1 or more")
+    if "random_seed" in as_layer(overrides):
+        raise RattanError("a study has several seeds: give --seeds in place of --random-seed")
+    path, out, display = study_path(study), Path(out), Display(quiet=quiet)
+    _refuse_to_overwrite(out)
+    files = {"train": train, "dev": dev, "test": test}
+    only = [only] if isinstance(only, str) else only
+    plan = plan_study(read_study(path).with_seeds(seeds), path, files, out, only, scale, overrides)
+    runner = _announced_runner(plan, jobs, out, display)
+    if dry_run:
+        return gather(plan, {})
+
+    with locked(ModelFolder(out)):
+        (out / "runs").mkdir(exist_ok=True)
+        results = gather(plan, runner.run())
+        write_report(results, gallery(plan), out)
+    display.say(f"Wrote {', '.join(REPORT_FILES)} in {out}.")
+    return results
+
+
+def _announced_runner(plan: Plan, jobs: int, out: Path, display: Display) -> Runner:
+    left = [run for run in plan.chosen if not run.outcome()]
+    slots = choose_slots(plan.chosen[0], jobs)
+    runner = Runner(left, slots, out / "cache", display)
+    done = (
+        f"{plan.study.title}: {len(plan.chosen) - len(left)} of {len(plan.chosen)} runs are done."
+    )
+    if left:
+        where = f"{min(len(slots), len(left))} at a time on {slots[0]}"
+        display.say(f"{done} Expect about {duration(runner.seconds_left())} for the rest, {where}.")
+    else:
+        display.say(done)
+    return runner
+
+
+def _refuse_to_overwrite(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise RattanError(f"{out} is a file: --out names a folder")
+    for name in () if (out / "runs").is_dir() else (*REPORT_FILES, "plots"):
+        if (out / name).exists():
+            raise RattanError(f"{out / name} would be overwritten: choose another --out")

@@ -1,0 +1,1 @@
+"""Figures for people: tables, plots and pages. Text from users always stays text."""

@@ -1,0 +1,79 @@
+"""The attention behind one translation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from rattan.data.batches import pad_batch
+from rattan.data.codec import Codec, Tokens
+from rattan.data.encoded import EncodedCorpus
+from rattan.errors import RattanError
+from rattan.evaluation.alignment import Alignment
+from rattan.models.network import Network
+from rattan.runtime.machine import Machine
+from rattan.syntax.tables import BinaryColumn, DependencyColumn
+from rattan.text.subwords import WORD_START
+
+_WORDS_IN_A_LABEL = 5
+
+
+def attention_weights(
+    network: Network, machine: Machine, corpus: EncodedCorpus
+) -> list[list[float]]:
+    """A row for each label of the corpus's one pair.
+
+    Reading a translation back gives the weights that its search saw, so no search has to keep them.
+    """
+    with machine.in_use(), torch.inference_mode():
+        weights = network.read(machine.receive(pad_batch(corpus, np.arange(1)))).attention
+    if weights is None:
+        raise RattanError("this model has no attention to show: train one with --attention")
+    return list(weights[:, 0].tolist())
+
+
+def aligned(
+    codec: Codec,
+    source: Tokens,
+    tokens: list[str],
+    target: list[str],
+    weights: list[list[float]],
+    translation: str,
+) -> Alignment:
+    """Name the columns of `weights`, and add the tree that the encoder read."""
+    table = np.array(source)
+    heads = children = None
+    labels = tokens
+    if codec.tree_kind == "constituency":
+        inner = table[:-1, [BinaryColumn.LEFT, BinaryColumn.RIGHT]].tolist()
+        children = [(left, right) for left, right in inner]
+        labels = tokens + _span_labels(tokens, children)
+    elif codec.tree_kind:
+        heads = table[:, DependencyColumn.HEAD].tolist()
+    # A user's encoder may offer other positions than its tree has.
+    if len(weights[0]) != len(labels):
+        heads = children = None
+        is_tokens = len(weights[0]) == len(tokens)
+        labels = tokens if is_tokens else [str(place + 1) for place in range(len(weights[0]))]
+    return Alignment(
+        source=labels,
+        target=target,
+        weights=weights[: len(target)],
+        translation=translation,
+        heads=heads,
+        children=children,
+    )
+
+
+def _span_labels(tokens: Sequence[str], children: Sequence[tuple[int, int]]) -> list[str]:
+    spans = [(place, place) for place in range(len(tokens))]
+    labels = []
+    for left, right in children:
+        first, last = spans[left][0], spans[right][1]
+        spans.append((first, last))
+        words = tokens[first : last + 1]
+        if tokens[0].startswith(WORD_START):
+            words = "".join(words).replace(WORD_START, " ").split()
+        shown = words if len(words) <= _WORDS_IN_A_LABEL else [*words[:2], "…", *words[-2:]]
+        labels.append(f"[{first + 1}–{last + 1}] {' '.join(shown)}")
+    return labels

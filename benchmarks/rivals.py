@@ -12,6 +12,7 @@ from benchmarks.watch import Trainer
 # Both log "source/target tok/s".
 _SPEED = r"\d+/\s*(\d+) tok/s"
 _STEPS = 12_000
+_LONGEST = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +59,28 @@ def _ready(job: Job) -> None:
         # They want a count beside each word, and add the special tokens themselves.
         words = (job.corpus / f"vocab.{language}").read_bytes().splitlines()[3:]
         (job.work / f"vocab.{language}").write_bytes(b"".join(word + b"\t1\n" for word in words))
+    stub_unused_imports(job.work)
+
+
+def stub_unused_imports(work: Path) -> None:
+    """The rivals import these at start-up, for features that training does not use."""
     for module in ("fasttext", "spacy"):
-        # Imported at start-up for features that training does not use.
-        (job.work / f"{module}.py").touch()
+        (work / f"{module}.py").touch()
+
+
+def eole_trainer(name: str, python: str, config: dict[str, Any], job: Job, longest: int) -> Trainer:
+    """For text whose tokens are between spaces."""
+    # It would otherwise replace the mark with which SentencePiece starts a word.
+    splitting = {"mode": "space", "no_substitution": True}
+    on_spaces = {f"{side}_onmttok_kwargs": splitting for side in ("src", "tgt")}
+    config = config | {
+        "transforms": ["onmt_tokenize", "filtertoolong"],
+        "transforms_configs": {
+            "onmt_tokenize": on_spaces,
+            "filtertoolong": _length_limits(longest),
+        },
+    }
+    return _trainer(name, [python, "-m", "eole.bin.main", "train"], config, job)
 
 
 def _opennmt(python: str, job: Job, precision: str, **changes: Any) -> Trainer:
@@ -72,16 +92,13 @@ def _opennmt(python: str, job: Job, precision: str, **changes: Any) -> Trainer:
         "model_dtype": precision,
         "save_model": str(job.work / "opennmt"),
     }
-    config = _data(job) | _length_limits() | _recipe(job) | model | changes
+    config = _data(job) | _length_limits(_LONGEST) | _recipe(job) | model | changes
     config["transforms"] = ["filtertoolong"]
     return _trainer(f"OpenNMT-py {precision}", [python, "-m", "onmt.bin.train"], config, job)
 
 
 def _eole(python: str, job: Job, precision: str) -> Trainer:
-    on_spaces = {f"{side}_onmttok_kwargs": {"mode": "space"} for side in ("src", "tgt")}
     config = _data(job) | {
-        "transforms": ["onmt_tokenize", "filtertoolong"],
-        "transforms_configs": {"onmt_tokenize": on_spaces, "filtertoolong": _length_limits()},
         "training": _recipe(job)
         | {"compute_dtype": precision, "model_path": str(job.work / "eole")},
         "model": {
@@ -94,7 +111,7 @@ def _eole(python: str, job: Job, precision: str) -> Trainer:
             "decoder": {"decoder_type": "rnn"},
         },
     }
-    return _trainer(f"Eole {precision}", [python, "-m", "eole.bin.main", "train"], config, job)
+    return eole_trainer(f"Eole {precision}", python, config, job, _LONGEST)
 
 
 def _data(job: Job) -> dict[str, Any]:
@@ -110,9 +127,9 @@ def _data(job: Job) -> dict[str, Any]:
     }
 
 
-def _length_limits() -> dict[str, Any]:
+def _length_limits(longest: int) -> dict[str, Any]:
     # Their target length counts the start and end marks.
-    return {"src_seq_length": 50, "tgt_seq_length": 52}
+    return {"src_seq_length": longest, "tgt_seq_length": longest + 2}
 
 
 def _recipe(job: Job) -> dict[str, Any]:

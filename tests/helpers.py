@@ -15,6 +15,7 @@ ENTRIES = 11
 PAIRS = [([3, 4, 5, 6, 7], [8, 9]), ([10], [3, 4, 5, 6]), ([5, 0, 5], [7])]
 
 TINY = {
+    "adapt": False,
     "subword_option": "none",
     "num_units": 16,
     "batch_size": 16,

@@ -18,7 +18,7 @@ TEXT = [("a", "b"), ("", "a"), ("a b c", "c"), ("b", ""), ("c", "a b")]
 
 
 def encode(folder, text=TEXT, key="key", **settings):
-    return encode_corpus(text, CODEC, TextSettings(src_max_len=2, **settings), folder, key)
+    return encode_corpus([text], CODEC, TextSettings(src_max_len=2, **settings), folder, key)
 
 
 def test_blank_and_long_pairs_are_dropped_whole_and_counted(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import rattan
+from rattan.data.mixture import Corpora
 from rattan.experiments.plan import plan_study
 from rattan.experiments.runner import choose_slots
 from rattan.experiments.study import read_study, study_names, study_path
@@ -22,6 +23,7 @@ title = "<script>$1 & $2</script>"
 gallery = 1
 pairs = [["=wide", "base"]]
 [base]
+adapt = false
 subword_option = "none"
 num_units = 8
 num_train_steps = 4
@@ -41,7 +43,7 @@ reverse = true
 
 
 def planned(study, corpus, out, only=(), scale=1, **overrides):
-    path, files = study_path(study), corpus | {"test": corpus["dev"]}
+    path, files = study_path(study), Corpora.open(**corpus, test=corpus["dev"])
     plan = plan_study(read_study(path), path, files, out, only, scale, overrides)
     return {run.variant: run.request for run in plan.chosen}
 
@@ -113,7 +115,9 @@ def test_runs_are_spread_over_the_gpus(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(Machine, "choose", lambda _: Machine(torch.device("cuda"), "bfloat16", 8))
     path = study_path("nmt-report")
-    [run] = plan_study(read_study(path), path, corpus, tmp_path, ["gru"], 1, {}).chosen
+    [run] = plan_study(
+        read_study(path), path, Corpora.open(**corpus, test=None), tmp_path, ["gru"], 1, {}
+    ).chosen
     slots = [(str(slot.device), slot.threads) for slot in choose_slots(run, jobs=2)]
     assert slots == [("cuda:0", 2), ("cuda:1", 2)] * 2
 

@@ -26,6 +26,9 @@ def learner_on(device, precision="float32", **settings):
     [
         ({}, False),
         ({}, True),
+        ({"preset": "rnn", "weight_decay": 0.1}, True),
+        ({"preset": "transformer"}, False),
+        ({"preset": "transformer"}, True),
         ({"attention": "none", "unit_type": "layer_norm_lstm"}, False),
         ({"attention": "bahdanau", "attention_architecture": "gnmt", "unit_type": "gru"}, True),
     ],

@@ -80,10 +80,8 @@ def test_stepping_gives_what_the_whole_sequence_does(decoder):
     with torch.no_grad():
         _, memory, state = network.begin(batch.source)
         for tokens, expected_features in zip(batch.target[:-1], expected, strict=True):
-            features, state, _ = network.decoder.step(
-                network.target_embedding(tokens), memory, state
-            )
-            assert_close(features, expected_features)
+            features, state, _ = network.decode(tokens[None], memory, state)
+            assert_close(features[0], expected_features)
 
 
 @pytest.mark.parametrize(("cell", "decoder"), list(product(CELLS[:2], DECODERS)), ids=str)
@@ -147,3 +145,14 @@ def test_glorot_variance(init_op):
     network = Network(resolve_settings(num_units=100, init_op=init_op), (300, 300))
     network.initialise()
     assert network.source_embedding.weight.var().item() == pytest.approx(2 / 400, rel=0.05)
+
+
+def test_word_dropout_takes_whole_embeddings_and_scales_up_the_rest():
+    network, seen = random_network(word_dropout=0.5), []
+    network.encoder.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+    batch = batch_of(PAIRS * 4)
+    torch.manual_seed(0)
+    network(batch)
+    network.eval()(batch)
+    ratios = (seen[0] / seen[1]).flatten(0, 1)
+    assert set(map(tuple, ratios.tolist())) == {(0,) * 4, (2,) * 4}

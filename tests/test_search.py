@@ -32,7 +32,7 @@ def tiny_network(seed=0, **settings):
 
 
 def decoding_of(network, sources=SOURCES):
-    return Decoding(network, batch_of([(source, [3]) for source in sources]).source)
+    return Decoding([network], batch_of([(source, [3]) for source in sources]).source)
 
 
 def scorer(network, source, length_weight=0, coverage_weight=0):

@@ -76,10 +76,41 @@ def test_updates_agree_with_torch_optim(rule, clip):
     assert_close(learner.network.weights(), expected.weights(), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_a_smoothed_and_decayed_update_agrees_with_torchs(optimizer):
+    model = {"preset": "rnn", "num_units": 6, "optimizer": optimizer, "decay_scheme": ""}
+    recipe = {"learning_rate": 0.1, "weight_decay": 0.5, "max_gradient_norm": 0}
+    learner, expected = Learner(random_network(**model, **recipe), DOUBLE), random_network(**model)
+    hidden, others = [], []
+    for name, value in expected.named_parameters():
+        is_map = value.dim() == 2 and "embedding" not in name and "vector" not in name
+        (hidden if is_map and optimizer == "muon" else others).append(value)
+    groups = [{"params": [value], "weight_decay": 0.5 * (value.dim() > 1)} for value in others]
+    optimisers = [torch.optim.AdamW(groups, 0.1, eps=1e-8 / 0.001**0.5)]
+    if hidden:
+        optimisers.append(torch.optim.Muon(hidden, 0.1, 0.5, adjust_lr_fn="match_rms_adamw"))
+    batch = batch_of()
+    logits = expected.projection(expected(batch))[batch.is_label]
+    labels = batch.target[1:][batch.is_label]
+    loss = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.1, reduction="sum")
+    (loss / len(PAIRS)).backward()
+
+    learner.accumulate(batch, 0)
+    for own, theirs in zip(learner.network.parameters(), expected.parameters(), strict=True):
+        assert_close(own.grad, theirs.grad)
+    learner.update(0)
+    for optimiser in optimisers:
+        optimiser.step()
+    # torch's Muon iterates in bfloat16.
+    tolerance = 0.01 if hidden else 1e-6
+    assert_close(learner.network.weights(), expected.weights(), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("rule", [*RULES, "muon"])
 @pytest.mark.parametrize("poison", [math.nan, math.inf])
 def test_a_gradient_that_is_not_finite_changes_nothing(rule, poison):
-    learner = Learner(random_network(**RULES[rule][0]), DOUBLE)
+    settings = RULES[rule][0] if rule in RULES else {"optimizer": rule, "weight_decay": 0.1}
+    learner = Learner(random_network(**settings), DOUBLE)
     learner.step(batch_of(), 0)
     before = {name: tensor.clone() for name, tensor in learner.state().items()}
     learner.accumulate(batch_of(), 1)
@@ -95,17 +126,16 @@ def test_a_gradient_that_is_not_finite_changes_nothing(rule, poison):
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 def test_a_compiled_update_agrees_with_an_eager_one_and_skips_alike(rule):
-    settings = resolve_settings(**RULES[rule][0])
     states = []
     for is_compiled in (False, True):
         torch.manual_seed(0)
-        model = torch.nn.Linear(30, 7)
-        updater = Updater(model, settings, scales_loss=False)
+        model = random_network(dtype=torch.float32, weight_decay=0.1, **RULES[rule][0])
+        updater = Updater(model, scales_loss=False)
         for step, poison in enumerate([0, math.inf, 0, math.nan, 0]):
             updater.gradient.normal_()[5] += poison
             with compilation.compiling(is_compiled):
                 assert updater.update(step, torch.tensor(1.0))[1] == (poison == 0)
-        states.append(updater.state() | {"weight": model.weight, "gradient": updater.gradient})
+        states.append(updater.state() | model.weights() | {"gradient": updater.gradient})
     assert_close(*states)
 
 
@@ -158,6 +188,12 @@ def test_warm_up():
     assert rates == pytest.approx([0.01, 0.1, 1, 1])
 
 
+def test_linear_warm_up_and_decay():
+    settings = resolve_settings("rnn", warmup_steps=100, num_train_steps=1000, learning_rate=1)
+    rates = [learning_rate(step, settings) for step in (0, 50, 100, 500, 999)]
+    assert rates == pytest.approx([0.01, 0.505 * 0.95, 0.9, 0.5, 0.001])
+
+
 def test_it_learns(model, unseen):
     outputs = model.translate(entry.english for entry in unseen)
     assert rattan.score(outputs, [[entry.vietnamese for entry in unseen]]).bleu > 85
@@ -195,6 +231,7 @@ def test_the_kept_weights_give_the_best_dev_figures(model_folder, model, corpus)
     [
         {"optimizer": "adam", "precision": "float32"},
         {"optimizer": "sgd", "momentum": 0.5, "precision": "bfloat16", "batch_tokens": 4000},
+        {"preset": "transformer", "word_dropout": 0.1, "weight_decay": 0.1},
         {"optimizer": "adadelta", "subword_option": "unigram"},
     ],
     ids=str,
@@ -295,7 +332,8 @@ def test_divergence_ends_the_run_and_spares_the_checkpoint(tmp_path, corpus, mon
     train(corpus, tmp_path, num_train_steps=4)
     saved = weights_of(tmp_path), (tmp_path / "checkpoint.safetensors").read_bytes()
     monkeypatch.setattr(
-        "rattan.training.learner.batch_loss", lambda *arguments: batch_loss(*arguments) * math.nan
+        "rattan.training.learner.summed_cross_entropy",
+        lambda *_: torch.tensor(math.nan).requires_grad_(),
     )
     with pytest.raises(rattan.RattanError, match="diverged"):
         train(corpus, tmp_path, num_train_steps=100)
@@ -362,7 +400,7 @@ def test_every_preset_trains_and_translates(tmp_path, trees, preset):
     small = {"num_units": 8, "num_train_steps": 2, "batch_size": 8, "threads": 1}
     model = rattan.train(trees["train"], tmp_path, preset=preset, quiet=True, **small)
     assert all(model.translate(rattan.read_trees(trees["dev"][0])))
-    assert (tmp_path / "target.spm").exists() == preset.startswith("wmt16")
+    assert (tmp_path / "target.spm").exists() == preset.startswith(("wmt16", "rnn", "transformer"))
 
 
 def test_a_given_vocabulary_can_be_shared(tmp_path, corpus):

@@ -10,8 +10,8 @@ from rattan.settings.schema import Group
 
 def add_corpora(parser: argparse.ArgumentParser, *, needs_test: bool) -> None:
     files: dict[str, Any] = {"nargs": 2, "metavar": ("SRC", "TGT")}
-    aligned = "aligned: a sentence a line, or SRC as .conllu or .ptb"
-    parser.add_argument("--train", required=True, help=aligned, **files)
+    aligned = "aligned: a sentence a line, or SRC as .conllu or .ptb; may be repeated"
+    parser.add_argument("--train", required=True, action="append", help=aligned, **files)
     parser.add_argument("--dev", help="picks the best weights; held out if not given", **files)
     scored = "translated and scored at the end"
     parser.add_argument("--test", required=needs_test, help=scored, **files)

@@ -33,5 +33,5 @@ def run(options: dict[str, Any]) -> None:
     for group in GROUPS:
         print(f"\n{group.__doc__}")
         for name in group.model_fields:
-            if info["settings"][name] not in (None, {}):
+            if info["settings"][name] not in (None, {}, ()):
                 print(f"  {name:26}{info['settings'][name]}")

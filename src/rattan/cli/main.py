@@ -15,6 +15,7 @@ _COMMANDS = {
     "demo": "train a small translator on a synthetic phrasebook; needs no download",
     "train": "train a translator on a parallel corpus, or resume training it",
     "translate": "translate a file or standard input",
+    "rescore": "give a model's log-probability of given translations",
     "score": "score translations with BLEU, chrF and TER",
     "compare": "test whether systems differ, and show where",
     "attention": "draw what a model attends to as it translates a sentence",

@@ -11,23 +11,36 @@ if TYPE_CHECKING:
     from rattan.search.translator import Translator
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "A search setting that is not given is the one stored with the model."
+def add_model_flags(parser: argparse.ArgumentParser, *, searches: bool = True) -> None:
+    parser.add_argument(
+        "--ensemble",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a further model, whose probabilities are averaged in; may be repeated",
+    )
     parser.add_argument(
         "--tokenized",
         action="store_true",
         help="for a model of tokenised text: take each line as it is, and do not detokenise",
     )
-    parser.add_argument("--random-seed", type=int, metavar="N", help="makes sampling repeatable")
     parser.add_argument("--parser", metavar="NAME", help="parses plain text for a tree model")
     parser.add_argument(
         "--trust-encoder", action="store_true", help="run the model's own encoder.py, if it has one"
     )
-    add_settings(parser, SearchSettings, show_defaults=False)
+    if searches:
+        parser.epilog = "A search setting that is not given is the one stored with the model."
+        parser.add_argument(
+            "--random-seed", type=int, metavar="N", help="makes sampling repeatable"
+        )
+        add_settings(parser, SearchSettings, show_defaults=False)
     add_settings(parser, MachineSettings)
 
 
 def load_model(options: dict[str, Any]) -> "Translator":
     """Takes from `options` those that concern loading, and leaves those of the search."""
-    for_loading = ("folder", "parser", "trust_encoder", *MachineSettings.model_fields)
-    return rattan.load(**{name: options.pop(name) for name in for_loading if name in options})
+    folders = [options.pop("folder"), *options.pop("ensemble")]
+    for_loading = ("parser", "trust_encoder", *MachineSettings.model_fields)
+    return rattan.load(
+        folders, **{name: options.pop(name) for name in for_loading if name in options}
+    )

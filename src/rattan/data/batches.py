@@ -1,5 +1,6 @@
 """Grouping sentences of like length, and padding them into tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -106,7 +107,8 @@ class BatchOrder:
         self._seed = settings.random_seed
         self._most_rows = None if settings.batch_tokens else settings.batch_size
         self._most_tokens = settings.batch_tokens
-        source, target = corpus.source.lengths, corpus.target.lengths + 1
+        self._pairs = _pairs_of_an_epoch(corpus.sizes, settings.corpus_weights)
+        source, target = corpus.source.lengths[self._pairs], corpus.target.lengths[self._pairs] + 1
         self._lengths = np.maximum(source, target)
         # Source lengths run up, then down, so that a batch which spans two target lengths
         # does not mix the longest sources with the shortest.
@@ -121,6 +123,7 @@ class BatchOrder:
         self._batches = self._draw(self._epoch)
         # The same in every epoch, since shuffling only swaps pairs of equal lengths.
         self.steps_per_epoch = len(self._batches)
+        self.tokens_per_step = int(target.sum()) / self.steps_per_epoch
 
     def __getitem__(self, step: int) -> Integers:
         epoch, place = divmod(step, self.steps_per_epoch)
@@ -134,7 +137,17 @@ class BatchOrder:
         batches = cut_into_batches(
             order, self._lengths, most_rows=self._most_rows, most_tokens=self._most_tokens
         )
-        return [batches[index] for index in random.permutation(len(batches))]
+        return [self._pairs[batches[index]] for index in random.permutation(len(batches))]
+
+
+def _pairs_of_an_epoch(sizes: Sequence[int], weights: Sequence[float]) -> Integers:
+    """Each pair of the lightest corpus once, and the others' as much more often as they weigh."""
+    if not weights:
+        return np.arange(sum(sizes))
+    times = np.repeat(np.divide(weights, min(weights)), sizes)
+    # Rounding the running total spreads the odd copies of a weight such as 1.5 evenly.
+    copies = np.diff(times.cumsum().round(), prepend=0).astype(np.int64)
+    return np.repeat(np.arange(len(times)), copies)
 
 
 def _as_tensors(nested: Any) -> Any:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -58,6 +58,15 @@ class Syntax(BaseModel, frozen=True):
         return load_parser(self.parser, constituents=self.asks_for_constituents)
 
 
+class Sources(NamedTuple):
+    """Sentences that are ready to translate."""
+
+    sentences: Sequence[Sentence]
+    """Trees, if the model reads trees"""
+    tokens: Sequence[Tokens]
+    tokenized: bool
+
+
 @dataclass(frozen=True)
 class Codec:
     source: Tokeniser
@@ -83,18 +92,24 @@ class Codec:
             return self.source.encode(list(map(str, sentences)), tokenized=tokenized)
         return list(self._tables(self.as_trees(sentences, tokenized=tokenized), self.syntax))
 
-    def describe_source(self, sentence: Sentence, *, tokenized: bool) -> tuple[Tokens, list[str]]:
-        """The encoded sentence, and a readable name for each of its tokens."""
-        if self.syntax is None:
-            names = self.source.split(str(sentence), tokenized=tokenized)
-        else:
-            [sentence] = self.as_trees([sentence], tokenized=tokenized)
-            names = [
-                name
-                for word in words_of(sentence, self.source.moses)
-                for name in self.source.split(word, tokenized=True) or [SPECIAL_TOKENS[UNKNOWN]]
-            ]
-        return self.encode_sources([sentence], tokenized=tokenized)[0], names
+    def read(self, sentences: Sequence[Sentence], *, tokenized: bool) -> Sources:
+        sentences = self.as_trees(sentences, tokenized=tokenized) if self.syntax else sentences
+        return Sources(sentences, self.encode_sources(sentences, tokenized=tokenized), tokenized)
+
+    def token_names(self, sources: Sources, index: int) -> list[str]:
+        """A readable name for each token of one source."""
+        sentence = sources.sentences[index]
+        if not (self.syntax and isinstance(sentence, Tree)):
+            return self.source.split(str(sentence), tokenized=sources.tokenized)
+        return [
+            name
+            for word in words_of(sentence, self.source.moses)
+            for name in self.source.split(word, tokenized=True) or [SPECIAL_TOKENS[UNKNOWN]]
+        ]
+
+    def reads_like(self, other: "Codec") -> bool:
+        """Whether both give the same ids, and trees, for the same text."""
+        return _identity(self) == _identity(other)
 
     def as_trees(self, sentences: Sequence[Sentence], *, tokenized: bool) -> list[Tree]:
         """Parse those that are plain text."""
@@ -129,6 +144,11 @@ class Codec:
                 labels = [label_ids.get(label, 0) for label in tree.labels]
                 tags = [tag_ids.get(tag, 0) for tag in tree.tags]
                 yield dependency_rows(pieces, heads_of(tree), labels, tags, label_ids[PIECE_LABEL])
+
+
+def _identity(codec: Codec) -> object:
+    sides = [(side.moses, side.names(range(len(side.vocabulary)))) for side in codec.sides.values()]
+    return sides, codec.syntax and codec.syntax.model_dump(exclude={"parser"})
 
 
 def table_width(kind: TreeKind | None) -> int:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +15,7 @@ from rattan.files import StrPath
 from rattan.syntax.files import read_sentences, read_text
 from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import LONE_CR
+from rattan.text.moses import MosesStyle, looks_plain
 
 Pair = tuple[Sentence, str]
 
@@ -88,15 +89,30 @@ class Corpus:
             specimens=specimens,
         )
 
+    @property
+    def paths(self) -> tuple[Path, Path]:
+        return self.source_path, self.target_path
+
+    def specimens_of(self, side: int) -> list[str]:
+        return [str(pair[side]) for pair in self.specimens]
+
     def __iter__(self) -> Iterator[Pair]:
         sources, targets = read_sentences(self.source_path), read_text(self.target_path)
         for pair in zip(sources, targets, strict=True):
             if not self.held_out or _identity(pair[0]) not in self.held_out:
                 yield pair
 
-    def sample(self, most: int) -> list[Pair]:
-        """At most `most` pairs, evenly spread, since files are often sorted or joined."""
-        return list(islice(self, 0, None, -(-self.line_count // most)))
+    def in_style(self, source: MosesStyle | None, target: MosesStyle | None) -> Iterator[Pair]:
+        """The pairs, with a side of plain text tokenised if it is for a model of tokenised text."""
+        source, target = (
+            style if looks_plain(self.specimens_of(side)) else None
+            for side, style in enumerate((source, target))
+        )
+        for sentence, translation in self:
+            yield (
+                source.tokenise(sentence) if source and isinstance(sentence, str) else sentence,
+                target.tokenise(translation) if target else translation,
+            )
 
     def hold_out(self) -> tuple[Self, list[Pair]]:
         """Split off a dev set. Every copy of its source sentences leaves the training data."""

@@ -83,24 +83,26 @@ class EncodedCorpus:
     target: Sentences
     changes: dict[str, int]
     """How many pairs were dropped or truncated, by reason."""
+    sizes: Sequence[int]
+    """How many pairs, in order, came from each training corpus."""
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[Tokens, Tokens]], tree_kind: TreeKind | None = None) -> Self:
         source = Sentences.of([source for source, _ in pairs], tree_kind)
-        return cls(source, Sentences.of([target for _, target in pairs]), changes={})
+        return cls(source, Sentences.of([target for _, target in pairs]), {}, [len(pairs)])
 
     def __len__(self) -> int:
         return len(self.source)
 
 
 def encode_corpus(
-    pairs: Iterable[Pair], codec: Codec, settings: TextSettings, cache: Path, key: str
+    parts: Sequence[Iterable[Pair]], codec: Codec, settings: TextSettings, cache: Path, key: str
 ) -> EncodedCorpus:
     """Map the corpus in `cache`, first writing it there unless it was written under `key`."""
     try:
         return _open(cache, key, codec.tree_kind)
     except (OSError, ValueError):
-        _write(pairs, codec, settings, cache, key)
+        _write(parts, codec, settings, cache, key)
         return _open(cache, key, codec.tree_kind)
 
 
@@ -108,31 +110,30 @@ def _open(cache: Path, key: str, tree_kind: TreeKind | None) -> EncodedCorpus:
     summary = json.loads((cache / _SUMMARY).read_bytes())
     if summary["key"] != key:
         raise ValueError("the cache is of another corpus")
-    lengths = np.fromfile(cache / "lengths", _STORED).reshape(summary["pairs"], 2).T
+    lengths = np.fromfile(cache / "lengths", _STORED).reshape(sum(summary["sizes"]), 2).T
 
     def side(name: str, lengths: NDArray[np.int32], kind: TreeKind | None) -> Sentences:
         shape = (int(lengths.sum()), table_width(kind))
         return Sentences(np.memmap(cache / name, _STORED, "r", shape=shape), lengths, kind)
 
     source, target = side("source", lengths[0], tree_kind), side("target", lengths[1], None)
-    return EncodedCorpus(source, target, summary["changes"])
+    return EncodedCorpus(source, target, summary["changes"], summary["sizes"])
 
 
 def _write(
-    pairs: Iterable[Pair], codec: Codec, settings: TextSettings, cache: Path, key: str
+    parts: Sequence[Iterable[Pair]], codec: Codec, settings: TextSettings, cache: Path, key: str
 ) -> None:
     cache.mkdir(exist_ok=True)
     # The summary vouches for the other files, so it goes first and comes back last.
     (cache / _SUMMARY).unlink(missing_ok=True)
     changes: Counter[str] = Counter()
-    kept_count = 0
+    sizes = [0] * len(parts)
     with (
         atomic_write(cache / "source") as source_file,
         atomic_write(cache / "target") as target_file,
         atomic_write(cache / "lengths") as length_file,
     ):
-        remaining = iter(pairs)
-        while lot := list(islice(remaining, _PAIRS_AT_ONCE)):
+        for part, lot in _lots(parts):
             kept = EncodedCorpus.of(
                 [*_within_limits(lot, codec, settings, changes)], codec.tree_kind
             )
@@ -140,14 +141,20 @@ def _write(
             source_file.write(kept.source.table.tobytes())
             target_file.write(kept.target.table.tobytes())
             length_file.write(lengths.astype(_STORED).tobytes())
-            kept_count += len(kept)
-        if not kept_count:
+            sizes[part] += len(kept)
+        if not any(sizes):
             raise RattanError(
                 "every training pair is too long: raise --src-max-len and --tgt-max-len, "
                 "or put one sentence on each line"
             )
-    summary = {"key": key, "pairs": kept_count, "changes": changes}
+    summary = {"key": key, "sizes": sizes, "changes": changes}
     write_atomically(cache / _SUMMARY, json.dumps(summary).encode())
+
+
+def _lots(parts: Sequence[Iterable[Pair]]) -> Iterator[tuple[int, list[Pair]]]:
+    for part, pairs in enumerate(map(iter, parts)):
+        while lot := list(islice(pairs, _PAIRS_AT_ONCE)):
+            yield part, lot
 
 
 def _within_limits(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rattan.data.codec import Codec, Syntax, words_of
 from rattan.data.corpus import Corpus, Pair
+from rattan.data.mixture import Mixture
 from rattan.errors import RattanError
 from rattan.settings.schema import TextSettings
 from rattan.syntax.tree import Tree
@@ -17,20 +18,20 @@ from rattan.text.words import Words
 _PAIRS_FOR_SUBWORDS = 500_000
 
 
-def detect_styles(corpus: Corpus, settings: TextSettings) -> list[MosesStyle | None]:
+def detect_styles(corpus: Corpus | Mixture, settings: TextSettings) -> list[MosesStyle | None]:
     """Of the source and of the target."""
     return [
-        MosesStyle.detect([str(pair[side]) for pair in corpus.specimens], language)
+        MosesStyle.detect(corpus.specimens_of(side), language)
         for side, language in enumerate((settings.src, settings.tgt))
     ]
 
 
 def learn_codec(
-    corpus: Corpus, settings: TextSettings, syntax: Syntax | None, threads: int
+    corpus: Mixture, settings: TextSettings, syntax: Syntax | None, threads: int
 ) -> Codec:
     """With `syntax`, the corpus's sources are trees, and their words are the ones counted."""
     styles = detect_styles(corpus, settings)
-    is_treebank = syntax and isinstance(corpus.specimens[0][0], Tree)
+    is_treebank = syntax and isinstance(corpus.first.specimens[0][0], Tree)
     if is_treebank and styles[0] and styles[0].penn and not styles[0].lowercased:
         # A parser's own tokeniser comes nearer to a treebank's words than Moses does.
         styles[0] = None
@@ -65,7 +66,7 @@ def learn_codec(
     return Codec(Tokeniser(source, styles[0]), Tokeniser(target, styles[1]), syntax)
 
 
-def with_labels_and_tags(syntax: Syntax, corpus: Corpus) -> Syntax:
+def with_labels_and_tags(syntax: Syntax, corpus: Mixture) -> Syntax:
     labels, tags = dict.fromkeys(syntax.labels), dict.fromkeys(syntax.tags)
     for tree, _ in corpus:
         assert isinstance(tree, Tree)

@@ -23,7 +23,7 @@ def gallery(plan: Plan) -> list[Heading | Plot]:
     if not (runs and plan.study.gallery):
         return []
     best = max(runs, key=lambda run: info(run.folder)["dev"]["bleu"])
-    sources = [source for source, _ in best.request.corpora["test"]]
+    sources = [source for source, _ in best.test_pairs]
     lengths = [len(words) for words in words_of_lines(list(map(str, sources)))]
     lines = [line for line, length in enumerate(lengths) if _FEWEST_WORDS <= length <= _MOST_WORDS]
     lines = lines or [line for line, length in enumerate(lengths) if 0 < length < _FEWEST_WORDS]

@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from rattan.data.corpus import Corpus
+from rattan.data.corpus import Pair
+from rattan.data.mixture import Corpora
 from rattan.errors import RattanError, suggestion
 from rattan.experiments.outcome import Outcome, read_outcome
 from rattan.experiments.study import Study
-from rattan.experiments.variants import refuse_twins, variant_settings
-from rattan.files import StrPath
+from rattan.experiments.variants import Variants
 from rattan.models.encoders.custom import EncoderFile
 from rattan.models.network import tree_kind_of
 from rattan.settings.schema import Settings
 from rattan.text.lines import base_language, language_of
 from rattan.training.cache import digest
-from rattan.training.preparation import Request, open_corpora
-
-Files = Mapping[str, Sequence[StrPath] | None]
+from rattan.training.cost import Workload
+from rattan.training.request import Request
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +45,12 @@ class Run:
     def key(self) -> str:
         """Of what may differ from an earlier run that `Request.check` still lets this resume."""
         settings = self.request.settings
-        return digest(settings.num_train_steps, self.request.corpora["test"].fingerprint)
+        test = self.request.corpora.test
+        return digest(settings.num_train_steps, settings.minutes, test and test.fingerprint)
+
+    @property
+    def test_pairs(self) -> list[Pair]:
+        return list(self.request.corpora.test or ())
 
     def outcome(self) -> Outcome | None:
         """None unless this very run has finished."""
@@ -65,7 +69,7 @@ class Plan:
 def plan_study(
     study: Study,
     path: Path,
-    files: Files,
+    given: Corpora,
     out: Path,
     only: Sequence[str],
     scale: float,
@@ -76,17 +80,17 @@ def plan_study(
             hint = suggestion(name, study.variants) or f": choose from {', '.join(study.variants)}"
             raise RattanError(f"{study.title} has no variant {name}{hint}")
     names = [name for name in study.variants if name in only or not only]
-    refuse_twins(study, path, names, scale, overrides)
+    variants = Variants(study, path, Workload.of(given.train), scale, overrides)
+    variants.refuse_twins(names)
 
     @cache
-    def corpora(*, swapped: bool) -> dict[str, Corpus]:
-        step = -1 if swapped else 1
-        return open_corpora({role: paths and paths[::step] for role, paths in files.items()})
+    def corpora(*, swapped: bool) -> Corpora:
+        return Corpora.open(**given.files(swapped=True)) if swapped else given
 
     def runs_of(name: str) -> list[Run]:
-        settings = variant_settings(study, path, name, scale, overrides)
+        settings = variants.settings_of(name)
         is_reversed = study.variants[name].reverse
-        swapped = is_reversed != _is_given_backwards(study, corpora(swapped=False), settings)
+        swapped = is_reversed != _is_given_backwards(study, given, settings)
         settings = _fitted(settings, swapped=swapped)
         return [
             Run(
@@ -96,7 +100,7 @@ def plan_study(
                 request=Request.check(
                     corpora(swapped=swapped),
                     out / "runs" / _folder_name(name, seed),
-                    settings.model_copy(update={"random_seed": seed}),
+                    settings.model_dump() | {"random_seed": seed, "adapt": False},
                 ),
             )
             for seed in study.seeds_of(name)
@@ -117,9 +121,9 @@ def _folder_name(variant: str, seed: int) -> str:
     return f"{quote(variant, safe='')}.seed{seed}"
 
 
-def _is_given_backwards(study: Study, corpora: Mapping[str, Corpus], settings: Settings) -> bool:
+def _is_given_backwards(study: Study, corpora: Corpora, settings: Settings) -> bool:
     """Whether the files are in the study's own two languages, the other way round."""
-    train = corpora["train"]
+    train = corpora.train.first
     given = (
         settings.src or language_of(train.source_path),
         settings.tgt or language_of(train.target_path),

@@ -101,7 +101,7 @@ def _compare(study: Study, variants: Mapping[str, Sequence[Run]]) -> Comparison:
         name: [list(read_lines(run.request.folder.test_output_path)) for run in variants[name]]
         for name in names
     }
-    sources, references = zip(*variants[names[0]][0].request.corpora["test"], strict=True)
+    sources, references = zip(*variants[names[0]][0].test_pairs, strict=True)
     return compare_runs(outputs, [references], list(map(str, sources)), examples=5)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rattan.data.mixture import Corpora, Files
 from rattan.display import Display, duration
 from rattan.errors import RattanError
 from rattan.experiments.gallery import gallery
@@ -12,20 +13,18 @@ from rattan.experiments.report import REPORT_FILES, write_report
 from rattan.experiments.results import Results, gather
 from rattan.experiments.runner import Runner, choose_slots
 from rattan.experiments.study import read_study, study_path
-from rattan.experiments.variants import check_scale
 from rattan.files import StrPath
 from rattan.models.folder import ModelFolder
-from rattan.settings.resolve import as_layer
 from rattan.training.resuming import locked
 
 
 def experiment(
     study: StrPath,
-    train: Sequence[StrPath],
-    test: Sequence[StrPath],
+    train: Files | Sequence[Files],
+    test: Files,
     out: StrPath,
     *,
-    dev: Sequence[StrPath] | None = None,
+    dev: Files | None = None,
     only: Sequence[str] = (),
     scale: float = 1.0,
     seeds: Sequence[int] = (),
@@ -45,16 +44,13 @@ def experiment(
     overrides: settings for every variant
     A run that fails does not stop the others. It is listed in the result's `failures`.
     """
-    check_scale(scale)
     if jobs < 1:
         raise RattanError(f"jobs (--jobs) cannot be {jobs}: it should be 1 or more")
-    if "random_seed" in as_layer(overrides):
-        raise RattanError("a study has several seeds: give --seeds in place of --random-seed")
     path, out, display = study_path(study), Path(out), Display(quiet=quiet)
     _refuse_to_overwrite(out)
-    files = {"train": train, "dev": dev, "test": test}
+    grid, corpora = read_study(path).with_seeds(seeds), Corpora.open(train, dev, test)
     only = [only] if isinstance(only, str) else only
-    plan = plan_study(read_study(path).with_seeds(seeds), path, files, out, only, scale, overrides)
+    plan = plan_study(grid, path, corpora, out, only, scale, overrides)
     runner = _announced_runner(plan, jobs, out, display)
     if dry_run:
         return gather(plan, {})

@@ -15,7 +15,7 @@ import torch
 from rattan.display import Display, duration
 from rattan.experiments.plan import Run
 from rattan.runtime.machine import Machine
-from rattan.training.cost import Workload, expected_seconds
+from rattan.training.cost import expected_seconds
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -88,10 +88,7 @@ class Runner:
 
     def _start(self, job: _Job, slot: int) -> None:
         run, machine = job.run, self._slots[slot]
-        arguments = run.request.settings.model_dump() | {
-            role: [str(corpus.source_path), str(corpus.target_path)]
-            for role, corpus in run.request.corpora.items()
-        }
+        arguments = run.request.settings.model_dump() | run.request.corpora.files()
         arguments |= {"out": str(run.folder), "cache": str(self._cache)}
         arguments |= {"device": str(machine.device), "threads": machine.threads}
         # -P keeps a user's random.py, in the working folder, from being taken for Python's own.
@@ -128,6 +125,5 @@ class Runner:
 
 def _expected_seconds(run: Run, machine: Machine) -> float:
     request = run.request
-    work = Workload.of(request.corpora["train"])
-    whole = expected_seconds(request.settings, work, machine, request.custom_encoder)
+    whole = expected_seconds(request.settings, request.work, machine)
     return whole * (1 - request.steps_done / request.settings.num_train_steps)

@@ -38,10 +38,12 @@ class Record(BaseModel):
 
     format_version: int = FORMAT_VERSION
     settings: Settings
+    automatic: dict[str, Any] = {}
+    """The settings that Rattan chose, for a resumed run to keep."""
     text: tuple[SideRecord, SideRecord]
     syntax: Syntax | None
     fingerprints: dict[str, str | None]
-    """Of the training and dev text and a user's encoder, so that a run resumes on no others."""
+    """Of the corpora, a user's encoder and a parent model, so that a run resumes on no others."""
     precision: Precision
     compiled: bool
 
@@ -159,6 +161,7 @@ def info(folder: StrPath) -> dict[str, Any]:
     has_checkpoint = model.checkpoint_path.exists()
     return {
         "settings": record.settings.model_dump(),
+        "automatic": sorted(record.automatic),
         "step": (read_notes(model.checkpoint_path) if has_checkpoint else notes)["step"],
         "weights_step": notes["step"],
         "dev": notes["dev"],

@@ -15,6 +15,8 @@ def draw(matrix: Tensor, settings: ModelSettings) -> None:
         nn.init.xavier_uniform_(matrix)
     elif settings.init_op == "glorot_normal":
         nn.init.xavier_normal_(matrix)
+    elif settings.init_op == "fan_in":
+        nn.init.normal_(matrix, std=matrix.shape[-1] ** -0.5)
     else:
         nn.init.normal_(matrix, std=_DL4MT_DEVIATION)
 

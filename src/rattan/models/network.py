@@ -11,15 +11,18 @@ from rattan.data.codec import Syntax, TreeKind
 from rattan.data.encoded import Sentences
 from rattan.errors import RattanError
 from rattan.models import initialisation
-from rattan.models.attention import Memory, build_attention
+from rattan.models.attention import build_attention
 from rattan.models.bridge import Bridge
 from rattan.models.decoders import recurrent
-from rattan.models.decoders.base import Decoded, Decoder
+from rattan.models.decoders.base import Decoded, Decoder, Memory
 from rattan.models.decoders.conditional import Conditional
-from rattan.models.encoders import bigru, constituency, dependency, sequential
+from rattan.models.decoders.transformer import Transformer
+from rattan.models.encoders import bigru, constituency, dependency, sequential, transformer
 from rattan.models.encoders.base import Encoded, Encoder
 from rattan.models.encoders.custom import CustomEncoder, read_options
+from rattan.runtime.dropout import Dropout
 from rattan.runtime.linear import Embedding, Linear
+from rattan.runtime.machine import precise
 from rattan.settings.schema import Settings
 
 _ENCODERS: dict[str, Any] = {
@@ -30,6 +33,7 @@ _ENCODERS: dict[str, Any] = {
     "constituency": constituency.Constituency,
     "dependency": dependency.LexicalisedDependency,
     "dependency_sequences": dependency.DependencySequences,
+    "transformer": transformer.Transformer,
 }
 _DECODERS = {
     "standard": recurrent.Standard,
@@ -62,7 +66,10 @@ class Network(nn.Module):
         )
         self.bridge = Bridge(self.encoder.width, settings) if settings.has_bridge else None
         self.decoder = _build_decoder(self.encoder.width, settings)
-        self.projection = Linear(width, target_entries, bias=isinstance(self.decoder, Conditional))
+        has_bias = settings.layer_norm or isinstance(self.decoder, Conditional)
+        self.projection = Linear(width, target_entries, bias=has_bias)
+        self.annotation_norm = nn.LayerNorm(self.encoder.width) if settings.layer_norm else None
+        self.feature_norm = nn.LayerNorm(width) if settings.layer_norm else None
         if settings.tie_projection:
             self.projection.weight = self.target_embedding.weight
 
@@ -104,7 +111,10 @@ class Network(nn.Module):
 
     def begin(self, source: Source) -> tuple[Encoded, Memory | None, Any]:
         """Encode a batch, and give the decoder's memory and start state."""
-        encoded: Encoded = self.encoder(self.source_embedding(source.ids), source)
+        encoded: Encoded = self.encoder(self._embed(self.source_embedding, source.ids), source)
+        if self.annotation_norm is not None:
+            annotations = self.annotation_norm(precise(encoded.annotations))
+            encoded = encoded._replace(annotations=annotations)
         if self.bridge is not None:
             encoded = encoded._replace(start=self.bridge(encoded))
         elif not self.settings.passes_state:
@@ -114,12 +124,30 @@ class Network(nn.Module):
     def read(self, batch: Batch) -> Decoded:
         """Run the decoder over the batch's own targets."""
         _, memory, state = self.begin(batch.source)
-        decoded: Decoded = self.decoder(self.target_embedding(batch.target[:-1]), memory, state)
-        return decoded
+        return self.decode(batch.target[:-1], memory, state)
+
+    def decode(self, tokens: Tensor, memory: Memory | None, state: Any) -> Decoded:
+        """Read on from `state`. tokens: (time, rows), the one before each that is predicted."""
+        decoded: Decoded = self.decoder(self._embed(self.target_embedding, tokens), memory, state)
+        if self.feature_norm is None:
+            return decoded
+        features = self.feature_norm(precise(decoded.features))
+        if not isinstance(self.decoder, Transformer):
+            features = Dropout(self.settings.dropout)(features, self.training)
+        return decoded._replace(features=features)
 
     def forward(self, batch: Batch) -> Tensor:
         """The features (target_len, batch, num_units) that predict each label."""
         return self.read(batch).features
+
+    def _embed(self, embedding: Embedding, ids: Tensor) -> Tensor:
+        embedded: Tensor = embedding(ids)
+        if self.settings.layer_norm:
+            embedded = embedded * self.settings.num_units**0.5
+        if self.training and self.settings.word_dropout:
+            dropout = Dropout(self.settings.word_dropout)
+            embedded = dropout.apply(embedded, dropout.draw((*ids.shape, 1), ids.device))
+        return embedded
 
 
 def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> TreeKind | None:
@@ -131,6 +159,8 @@ def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> Tree
 
 
 def _build_decoder(annotation_width: int, settings: Settings) -> Decoder:
+    if settings.attention_architecture == "transformer":
+        return Transformer(annotation_width, settings)
     if settings.attention == "none":
         return recurrent.Plain(settings)
     attention = build_attention(annotation_width, settings)

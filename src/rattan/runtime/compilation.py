@@ -1,4 +1,4 @@
-"""Compiling the body of a scan. The loop itself is never compiled, so length costs no time."""
+"""Compiling a scan's step or a stack's layer. No loop is compiled, so size costs no time."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 Step = TypeVar("Step", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _IS_ON = ContextVar("compilation", default=False)
 # One step function serves every cell, width and precision that a process trains.
@@ -40,6 +41,17 @@ def _compile(step: Callable[..., Any]) -> Callable[..., Any]:
 
 def compiled(step: Step) -> Step:
     return cast(Step, _compile(step))
+
+
+def call(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Run a function of whole sequences, compiled for any length and batch if that is on."""
+    if not (is_on() and torch.is_grad_enabled()):
+        return function(*arguments)
+    for tensor in arguments:
+        if isinstance(tensor, Tensor):
+            # Only a table of attention scores has a length last.
+            mark_varying(tensor, *((0, 3) if tensor.dim() == 4 else (0, 1)))
+    return compiled(function)(*arguments)
 
 
 def mark_varying(tensor: Tensor, *dimensions: int) -> None:

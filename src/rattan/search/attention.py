@@ -1,35 +1,15 @@
-"""The attention behind one translation."""
+"""Labelling the attention behind one translation."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
-from rattan.data.batches import pad_batch
 from rattan.data.codec import Codec, Tokens
-from rattan.data.encoded import EncodedCorpus
-from rattan.errors import RattanError
 from rattan.evaluation.alignment import Alignment
-from rattan.models.network import Network
-from rattan.runtime.machine import Machine
 from rattan.syntax.tables import BinaryColumn, DependencyColumn
 from rattan.text.subwords import WORD_START
 
 _WORDS_IN_A_LABEL = 5
-
-
-def attention_weights(
-    network: Network, machine: Machine, corpus: EncodedCorpus
-) -> list[list[float]]:
-    """A row for each label of the corpus's one pair.
-
-    Reading a translation back gives the weights that its search saw, so no search has to keep them.
-    """
-    with machine.in_use(), torch.inference_mode():
-        weights = network.read(machine.receive(pad_batch(corpus, np.arange(1)))).attention
-    if weights is None:
-        raise RattanError("this model has no attention to show: train one with --attention")
-    return list(weights[:, 0].tolist())
 
 
 def aligned(

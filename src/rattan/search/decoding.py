@@ -1,5 +1,7 @@
 """A batch of sentences being decoded: all that a search needs to know of a model."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -21,26 +23,38 @@ class Hypothesis(NamedTuple):
 class Decoding:
     """Starts with one row a sentence. Later each may have several, adjacent and as many."""
 
-    def __init__(self, network: Network, source: Source) -> None:
-        self._network = network
-        encoded, self._memory, self._state = network.begin(source)
-        self.source_mask = encoded.mask
+    def __init__(self, networks: Sequence[Network], source: Source) -> None:
+        """Several networks are an ensemble, whose attention is that of the first."""
+        self._networks = networks
+        encodings, self._memories, self._states = zip(
+            *(network.begin(source) for network in networks), strict=True
+        )
+        self.source_mask: Tensor = encodings[0].mask
         self._tokens = torch.full_like(source.ids[0], START)
         self._is_first_step = True
 
     def predict(self) -> tuple[Tensor, Tensor | None]:
         """Log-probabilities (rows, vocabulary) of the next token; attention (rows, positions)."""
-        network = self._network
-        features, self._state, attention = network.decoder.step(
-            network.target_embedding(self._tokens), self._memory, self._state
+        steps = [
+            network.decode(self._tokens[None], memory, state)
+            for network, memory, state in zip(
+                self._networks, self._memories, self._states, strict=True
+            )
+        ]
+        self._states = tuple(step.state for step in steps)
+        log_probabilities = mixed(
+            [
+                precise(network.projection(step.features[0])).log_softmax(dim=-1)
+                for network, step in zip(self._networks, steps, strict=True)
+            ]
         )
-        log_probabilities = precise(network.projection(features)).log_softmax(dim=-1)
         log_probabilities[:, START] = -torch.inf
         if self._is_first_step:
             # A model that is unsure of everything would otherwise rate saying nothing best.
             log_probabilities[:, END] = -torch.inf
         self._is_first_step = False
-        return log_probabilities, attention
+        attention = steps[0].attention
+        return log_probabilities, None if attention is None else attention[0]
 
     def extend(
         self, tokens: Tensor, rows: Tensor | None = None, sentences: Tensor | None = None
@@ -48,7 +62,14 @@ class Decoding:
         """Append `tokens` (new_rows,) to the old `rows` (new_rows,). Only `sentences` go on."""
         self._tokens = tokens
         if rows is not None:
-            self._state = map_tensors(lambda part: part.index_select(0, rows), self._state)
+            self._states = map_tensors(lambda part: part.index_select(0, rows), self._states)
         if sentences is not None:
             self.source_mask = self.source_mask[sentences]
-            self._memory = None if self._memory is None else self._memory.select(sentences)
+            self._memories = tuple(one and one.select(sentences) for one in self._memories)
+
+
+def mixed(log_probabilities: Sequence[Tensor]) -> Tensor:
+    """The log of the models' mean probability."""
+    if len(log_probabilities) == 1:
+        return log_probabilities[0]
+    return torch.stack([*log_probabilities]).logsumexp(dim=0) - math.log(len(log_probabilities))

@@ -1,8 +1,11 @@
 """`rattan.load`: from a model folder to a translator."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rattan.data.codec import Codec
 from rattan.errors import RattanError
 from rattan.files import StrPath
 from rattan.models.encoders.custom import CustomEncoder, EncoderFile
@@ -18,7 +21,7 @@ from rattan.syntax.parsers import parser_name
 
 
 def load(
-    folder: StrPath,
+    folder: StrPath | Sequence[StrPath],
     *,
     device: str = "auto",
     threads: int | None = None,
@@ -28,26 +31,44 @@ def load(
 ) -> Translator:
     """Open a model folder. It is only read, and may have been trained on any device.
 
+    folder: or several, whose models then translate as an ensemble
     parser: parses plain text for a tree model, in place of the one that the folder records
     trust_encoder: run the folder's encoder.py, which a model with a user's own encoder needs
     """
     wanted = {"device": str(device), "threads": threads, "precision": precision}
     machine = Machine.choose(validate(MachineSettings, wanted))
-    model = ModelFolder(Path(folder))
-    record = model.read_record()
-    codec = model.read_codec(record)
+    folders = [folder] if isinstance(folder, str | os.PathLike) else list(folder)
+    if not folders:
+        raise RattanError("give at least one model folder")
+    networks, codecs = zip(
+        *(_open(ModelFolder(Path(one)), machine, is_trusted=trust_encoder) for one in folders),
+        strict=True,
+    )
+    codec = codecs[0]
+    for other, other_codec in zip(folders[1:], codecs[1:], strict=True):
+        if not codec.reads_like(other_codec):
+            raise RattanError(
+                f"{other} and {folders[0]} differ in their vocabularies or kind of tree: train an "
+                "ensemble's models on one corpus, with the same text settings"
+            )
     if parser:
         if codec.syntax is None:
-            raise RattanError(f"the model in {folder} reads no trees: leave out --parser")
-        name = parser_name(parser, record.settings.src)
+            raise RattanError(f"the model in {folders[0]} reads no trees: leave out --parser")
+        name = parser_name(parser, networks[0].settings.src)
         codec = replace(codec, syntax=codec.syntax.model_copy(update={"parser": name}))
-    custom = _own_encoder(model, record.settings, is_trusted=trust_encoder)
+    return Translator(networks, codec, machine)
+
+
+def _open(model: ModelFolder, machine: Machine, *, is_trusted: bool) -> tuple[Network, Codec]:
+    record = model.read_record()
+    codec = model.read_codec(record)
+    custom = _own_encoder(model, record.settings, is_trusted=is_trusted)
     with machine.in_use():
         network = Network(record.settings, codec.sizes, codec.syntax, custom)
         with reading(model.weights_path):
             network.set_weights(read_tensors(model.weights_path))
         freeze(network.to(machine.device), machine.dtype)
-    return Translator(network, codec, machine)
+    return network, codec
 
 
 def _own_encoder(

@@ -1,6 +1,7 @@
 """Text in, text out: the object that `rattan.load` and `rattan.train` return."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -8,15 +9,17 @@ import numpy as np
 import torch
 
 from rattan.data.batches import cut_into_batches, pad_source
-from rattan.data.codec import Codec, Tokens
+from rattan.data.codec import Codec, Sources, Tokens
 from rattan.data.encoded import EncodedCorpus, Sentences
 from rattan.errors import RattanError
 from rattan.evaluation.alignment import Alignment
 from rattan.models.network import Network
 from rattan.runtime.machine import Machine
-from rattan.search.attention import aligned, attention_weights
+from rattan.search.attention import aligned
 from rattan.search.beam import Penalties, beam_search
+from rattan.search.copying import copied_words
 from rattan.search.decoding import Decoding, Hypothesis
+from rattan.search.reading import attention_weights, log_probabilities
 from rattan.search.single import greedy_search, sample
 from rattan.settings.resolve import with_search
 from rattan.settings.schema import Settings
@@ -41,10 +44,17 @@ class Translation(NamedTuple):
     """The log-probability, with the beam's penalties if there are any."""
 
 
+class Likelihood(NamedTuple):
+    log_probability: float
+    tokens: int
+    """With the end mark. A blank source has none, and only a blank line is its translation."""
+
+
 class Translator:
-    def __init__(self, network: Network, codec: Codec, machine: Machine) -> None:
-        """`network` is frozen, and on the machine's device."""
-        self.network = network
+    def __init__(self, networks: Sequence[Network], codec: Codec, machine: Machine) -> None:
+        """The networks are frozen, and on the machine's device. Several are an ensemble."""
+        self.networks = networks
+        self.network = networks[0]
         self.codec = codec
         self.machine = machine
 
@@ -89,12 +99,30 @@ class Translator:
         seeds = np.random.SeedSequence(random_seed)
         remaining = iter(lines)
         while lot := [_normalised(line) for line in islice(remaining, lines_at_once)]:
-            sources = self.codec.encode_sources(lot, tokenized=tokenized)
-            for hypotheses in self.search(sources, n, settings, seeds):
-                yield [
-                    Translation(self.codec.target.decode(ids, tokenized=tokenized), score)
-                    for ids, score in hypotheses
-                ]
+            sources = self.codec.read(lot, tokenized=tokenized)
+            found = self.search(sources.tokens, n, settings, seeds)
+            yield from self.spell(sources, found, settings, tokenized=tokenized)
+
+    def rescore(
+        self, pairs: Iterable[tuple[Sentence, str]], *, tokenized: bool = False
+    ) -> Iterator[Likelihood]:
+        """Yield how probable the model finds each given translation of its source."""
+        remaining = iter(pairs)
+        while lot := list(islice(remaining, LINES_AT_ONCE)):
+            if any(isinstance(pair, str) or len(pair) != 2 for pair in lot):
+                raise RattanError(
+                    "give pairs of a source and its translation: zip(sources, targets)"
+                )
+            sentences = [_normalised(source) for source, _ in lot]
+            sources = self.codec.encode_sources(sentences, tokenized=tokenized)
+            lines = [str(_normalised(target)) for _, target in lot]
+            targets = self.codec.target.encode(lines, tokenized=tokenized)
+            encoded = list(zip(sources, targets, strict=True))
+            corpus = EncodedCorpus.of([pair for pair in encoded if pair[0]], self.codec.tree_kind)
+            totals = iter(log_probabilities(self.networks, self.machine, corpus))
+            for source, target in encoded:
+                blank = Likelihood(-np.inf if target else 0.0, 0)
+                yield Likelihood(next(totals), len(target) + 1) if source else blank
 
     def attention(
         self,
@@ -107,22 +135,46 @@ class Translator:
         """Translate one sentence, and give the attention of each step. Options as in `stream`."""
         settings = with_search(self.settings, search)
         _check_request(1, random_seed, settings)
-        source, tokens = self.codec.describe_source(_normalised(sentence), tokenized=tokenized)
+        sources = self.codec.read([_normalised(sentence)], tokenized=tokenized)
+        [source] = sources.tokens
         if not 1 <= len(source) <= _MOST_TOKENS_TO_ALIGN:
             raise RattanError(
                 f"give one sentence, of 1 to {_MOST_TOKENS_TO_ALIGN} tokens: this has {len(source)}"
             )
-        [[(ids, _)]] = self.search([source], 1, settings, np.random.SeedSequence(random_seed))
+        found = self.search([source], 1, settings, np.random.SeedSequence(random_seed))
+        ids = found[0][0].ids
         pair = EncodedCorpus.of([(source, ids)], self.codec.tree_kind)
         has_ended = len(ids) < _output_limits(pair.source.lengths, settings)[0]
         return aligned(
             self.codec,
             source,
-            tokens,
+            self.codec.token_names(sources, 0),
             target=self.codec.target.names(ids + [END] * int(has_ended)),
-            weights=attention_weights(self.network, self.machine, pair),
-            translation=self.codec.target.decode(ids, tokenized=tokenized),
+            weights=attention_weights(self.network, self.machine, pair)[0].tolist(),
+            translation=self.spell(sources, found, settings, tokenized=tokenized)[0][0].text,
         )
+
+    def spell(
+        self,
+        sources: Sources,
+        found: Sequence[Sequence[Hypothesis]],
+        settings: Settings,
+        *,
+        tokenized: bool,
+    ) -> list[list[Translation]]:
+        """Each source's hypotheses as text."""
+        copies = {}
+        is_words = settings.subword_option == "none"
+        if settings.copy_unknown and is_words and settings.attention != "none":
+            copies = copied_words(self.network, self.codec, self.machine, sources, found)
+        decode = partial(self.codec.target.decode, tokenized=tokenized)
+        return [
+            [
+                Translation(decode(ids, copies=copies.get((sentence, rank), ())), score)
+                for rank, (ids, score) in enumerate(hypotheses)
+            ]
+            for sentence, hypotheses in enumerate(found)
+        ]
 
     def search(
         self, sources: Sequence[Tokens], n: int, settings: Settings, seeds: np.random.SeedSequence
@@ -158,7 +210,7 @@ class Translator:
         settings: Settings,
         seeds: list[np.random.SeedSequence],
     ) -> list[list[Hypothesis]]:
-        decoding = Decoding(self.network, self.machine.receive(pad_source(sentences, indices)))
+        decoding = Decoding(self.networks, self.machine.receive(pad_source(sentences, indices)))
         most_tokens = _output_limits(sentences.lengths[indices], settings)
         limits = self.machine.receive(torch.from_numpy(most_tokens))
 

@@ -32,7 +32,7 @@ def choices_of(field: FieldInfo) -> tuple[str, ...]:
 
 
 def describe(field: FieldInfo, *, with_default: bool = True) -> str:
-    has_default = field.default_factory is None and field.default not in (None, {})
+    has_default = field.default_factory is None and field.default not in (None, {}, ())
     default = f" Default: {_spelt(field.default)}." if with_default and has_default else ""
     return " ".join(f"{field.description}{default}".split())
 

@@ -29,10 +29,17 @@ def preset_values(name: str) -> dict[str, Any]:
 def resolve_settings(
     preset: str | None = None, config: StrPath | None = None, **overrides: Any
 ) -> Settings:
+    """The settings as they are before any is fitted to a corpus."""
+    return validate(Settings, gather_wishes(preset, config, **overrides))
+
+
+def gather_wishes(
+    preset: str | None = None, config: StrPath | None = None, **overrides: Any
+) -> dict[str, Any]:
     """Lay `overrides` over the config file, and that over the preset."""
     from_config = read_toml(Path(config)) if config else {}
     values = layered([from_config, {"preset": preset} if preset else {}], where=f"{config}: ")
-    return validate(Settings, values | as_layer(overrides))
+    return values | as_layer(overrides)
 
 
 def layered(layers: Sequence[Mapping[str, Any]], where: str = "") -> dict[str, Any]:
@@ -75,6 +82,11 @@ def validate(
     raise RattanError(f"{name} ({spell(name)}) cannot be {problem['input']!r}: {reason}")
 
 
+def part_of(group: type[SomeGroup], values: Mapping[str, Any]) -> SomeGroup:
+    """One group's settings, from the values of any."""
+    return validate(group, {name: values[name] for name in group.model_fields if name in values})
+
+
 def as_layer(
     given: Mapping[str, Any], known: Iterable[str] = Settings.model_fields, where: str = ""
 ) -> dict[str, Any]:
@@ -99,6 +111,8 @@ def as_layer(
         layer.setdefault("attention_architecture", "standard")
     if isinstance(layer.get("encoder_type"), str) and ":" not in layer["encoder_type"]:
         layer["encoder_type"] = layer["encoder_type"].replace("-", "_")
+    if "init_weight" in layer:
+        layer.setdefault("init_op", "uniform")
     if "batch_size" in layer:
         layer.setdefault("batch_tokens", None)
     return layer

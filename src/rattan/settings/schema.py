@@ -1,5 +1,6 @@
 """The declarations of the settings. Flags, validation and the reference page derive from them."""
 
+import math
 import re
 from typing import Annotated, Literal, Self
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, m
 # tensorflow/nmt spells "none" as an empty string.
 _EmptyIsNone = BeforeValidator(lambda value: value or "none")
 
-_STACKED_ENCODERS = ("uni", "bi", "gnmt")
+STACKED_ENCODERS = ("uni", "bi", "gnmt")
 _BIGRU_ENCODERS = ("bigru", "constituency", "dependency", "dependency_sequences")
 
 
@@ -18,6 +19,10 @@ def _read_pairs(options: object) -> object:
         return options
     pairs = (pair.partition("=") for pair in re.split(r",\s*(?=[\w-]+=)", options) if pair)
     return {name: value for name, _, value in pairs}
+
+
+def _read_list(values: object) -> object:
+    return values.split(",") if isinstance(values, str) else values
 
 
 Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
@@ -85,8 +90,10 @@ class ModelSettings(Group):
         Literal["none", "dot", "luong", "scaled_luong", "bahdanau", "normed_bahdanau"], _EmptyIsNone
     ] = "scaled_luong"
     """How the decoder scores source positions."""
-    attention_architecture: Literal["standard", "gnmt", "gnmt_v2", "conditional"] = "standard"
-    """Where attention sits in the decoder; conditional is dl4mt's GRU decoder."""
+    attention_architecture: Literal["standard", "gnmt", "gnmt_v2", "conditional", "transformer"] = (
+        "standard"
+    )
+    """The decoder: tensorflow/nmt's three, dl4mt's conditional GRU, or the Transformer's."""
     num_decoder_layers: int = Field(
         default_factory=lambda chosen: (
             1 if chosen["attention_architecture"] == "conditional" else chosen["num_layers"]
@@ -98,10 +105,21 @@ class ModelSettings(Group):
     """The recurrent cell. dl4mt's parts and the tree encoders have their own."""
     encoder_type: str = Field(
         default_factory=lambda chosen: "gnmt" if chosen["num_encoder_layers"] % 2 else "bi",
-        pattern=rf"^({'|'.join(_STACKED_ENCODERS + _BIGRU_ENCODERS)}|.+\.py:\w+)$",
+        pattern=rf"^({'|'.join(STACKED_ENCODERS + _BIGRU_ENCODERS)}|transformer|.+\.py:\w+)$",
     )
-    """uni, bi, gnmt, bigru, constituency, dependency, dependency_sequences, or your own as
-    FILE.py:CLASS. Unset: bi, or gnmt at an odd depth."""
+    """uni, bi, gnmt, bigru, constituency, dependency, dependency_sequences, transformer, or your
+    own as FILE.py:CLASS. Unset: bi, or gnmt at an odd depth."""
+    num_heads: int = Field(default=4, ge=1)
+    """Attention heads in a Transformer's layer."""
+    feedforward_size: int = Field(default_factory=lambda chosen: 2 * chosen["num_units"], ge=1)
+    """Inner width of a Transformer's feed-forward sublayer. Unset: twice num_units."""
+    layer_norm: bool = Field(
+        default_factory=lambda chosen: (
+            "transformer" in (chosen["encoder_type"], chosen["attention_architecture"])
+        )
+    )
+    """Scale embeddings up by the root of their width, and layer-normalise what the encoder and the
+    decoder put out. Unset: only with a Transformer."""
     residual: bool = False
     """Upper layers add their input to their output."""
     attention_query: Literal["current", "previous"] = "current"
@@ -115,9 +133,14 @@ class ModelSettings(Group):
     forget_bias: float = 1.0
     """Constant added to an LSTM's forget gate."""
     dropout: float = Field(default=0.3, ge=0, lt=1)
-    """Share of each cell's input dropped in training."""
-    init_op: Literal["uniform", "glorot_uniform", "glorot_normal", "orthogonal"] = "uniform"
-    """How weights start. orthogonal is dl4mt's: square matrices so, others normal with 0.01."""
+    """Share dropped in training of each cell's input, or of each Transformer sublayer's output."""
+    word_dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Share of tokens whose whole embedding is dropped in training."""
+    init_op: Literal["uniform", "glorot_uniform", "glorot_normal", "orthogonal", "fan_in"] = (
+        "uniform"
+    )
+    """How weights start. orthogonal is dl4mt's: square matrices so, others normal with 0.01.
+    fan_in is normal, with a variance of 1 over the number of inputs."""
     init_weight: float = Field(default=0.1, gt=0)
     """Bound of the uniform start."""
     use_bigru: bool = True
@@ -140,6 +163,10 @@ class ModelSettings(Group):
         return (file, name) if colon else None
 
     @property
+    def has_transformer(self) -> bool:
+        return "transformer" in (self.encoder_type, self.attention_architecture)
+
+    @property
     def passes_state(self) -> bool:
         """The encoder's final states are the decoder's start."""
         same_depth = self.num_encoder_layers == self.num_decoder_layers
@@ -148,9 +175,11 @@ class ModelSettings(Group):
     @property
     def has_bridge(self) -> bool:
         """The decoder starts from a learnt function of the mean annotation."""
+        if self.attention_architecture == "transformer":
+            return False
         is_conditional = self.attention_architecture == "conditional"
         return self.pass_hidden_state and (
-            is_conditional or self.encoder_type not in _STACKED_ENCODERS
+            is_conditional or self.encoder_type not in STACKED_ENCODERS
         )
 
     @model_validator(mode="after")
@@ -184,6 +213,11 @@ class ModelSettings(Group):
             raise ValueError(
                 "the conditional decoder has one layer: leave num_decoder_layers unset"
             )
+        if self.has_transformer and self.num_units % math.lcm(2, self.num_heads):
+            raise ValueError(
+                f"a Transformer's num_units must be even and a multiple of its {self.num_heads} "
+                "heads: change --num-units or --num-heads"
+            )
         if self.attention == "none" and not (self.passes_state or self.has_bridge):
             raise ValueError(
                 "without attention the decoder sees the source only through pass_hidden_state, "
@@ -199,14 +233,23 @@ class ModelSettings(Group):
 class TrainingSettings(Group):
     """Training"""
 
+    adapt: bool = True
+    """Fit the settings that are not given to the corpus and the machine, in place of the defaults
+    shown here. The presets of published recipes turn it off."""
+    minutes: float | None = Field(default=None, gt=0)
+    """End within this many minutes, running through the whole schedule faster if need be."""
+    corpus_weights: Annotated[
+        tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(_read_list)
+    ] = ()
+    """For each training corpus, how often its pairs are seen, as in 3,1. Unset: all alike."""
     num_train_steps: int = Field(default=12_000, ge=1)
     """Number of updates. Raise it to train an existing model further."""
     batch_size: int = Field(default=64, ge=1)
     """Sentence pairs in a batch."""
     batch_tokens: int | None = Field(default=None, ge=1)
     """Fill batches to this many tokens a side, padding included, in place of batch_size."""
-    optimizer: Literal["sgd", "adam", "adadelta"] = "adam"
-    """The update rule."""
+    optimizer: Literal["sgd", "adam", "adadelta", "muon"] = "adam"
+    """The update rule. muon leaves embeddings, biases and gains to adam."""
     num_buckets: int = Field(
         default_factory=lambda chosen: (
             5 if (chosen.get("unit_type"), chosen["optimizer"]) == ("gru", "sgd") else 0
@@ -216,19 +259,25 @@ class TrainingSettings(Group):
     """Draw each batch from one of this many ranges of length, up to src_max_len; 0 draws it from
     one exact length, which wastes no padding. Unset: 0, or 5 for GRUs under sgd, which need it."""
     learning_rate: float = Field(
-        default_factory=lambda chosen: 0.001 if chosen["optimizer"] == "adam" else 1.0, gt=0
+        default_factory=lambda chosen: 1.0 if chosen["optimizer"] in ("sgd", "adadelta") else 0.001,
+        gt=0,
     )
-    """The rate before warm-up and decay. Unset: 0.001 for adam, otherwise 1."""
+    """The rate before warm-up and decay. Unset: 0.001, or 1 for sgd and adadelta."""
     momentum: float = Field(default=0.0, ge=0, lt=1)
     """Momentum of sgd."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    """Each update shrinks the matrices and embeddings by this times the rate."""
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
+    """Share of each label that is spread over the whole vocabulary."""
     warmup_steps: int = Field(default=0, ge=0)
     """Updates over which the rate rises from a hundredth of its value."""
-    warmup_scheme: Literal["t2t"] = "t2t"
+    warmup_scheme: Literal["t2t", "linear"] = "t2t"
     """Shape of the warm-up: t2t is exponential."""
-    decay_scheme: Annotated[Literal["none", "luong234", "luong5", "luong10"], _EmptyIsNone] = (
-        "luong234"
-    )
-    """Halve the rate in 4 stages over the last third, or in 5 or 10 over the last half."""
+    decay_scheme: Annotated[
+        Literal["none", "luong234", "luong5", "luong10", "linear"], _EmptyIsNone
+    ] = "luong234"
+    """Halve the rate in 4 stages over the last third, or in 5 or 10 over the last half, or lower
+    it steadily to zero."""
     max_gradient_norm: float = Field(default=5.0, ge=0)
     """Clip the gradient to this global norm; 0 turns clipping off."""
     average_weights: bool = True
@@ -248,6 +297,12 @@ class TrainingSettings(Group):
     """Seed of the starting weights, the batches and dropout."""
     compile: Literal["auto", "on", "off"] = "auto"
     """Compile the recurrent steps. auto does so when the run is long enough to repay the wait."""
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.corpus_weights and max(self.corpus_weights) > 1000 * min(self.corpus_weights):
+            raise ValueError("corpus_weights may differ by a factor of 1000 at most")
+        return self
 
     @model_validator(mode="after")
     def _check_momentum(self) -> Self:
@@ -271,6 +326,8 @@ class SearchSettings(Group):
     """Weight of the beam's penalty for source tokens that got little attention."""
     sampling_temperature: float = Field(default=1.0, gt=0)
     """Logits are divided by this before sampling."""
+    copy_unknown: bool = True
+    """A whole-word model with attention writes the source word that it attends to, not <unk>."""
     tgt_max_len_infer: int | None = Field(default=None, ge=1)
     """Longest output, in tokens. Unset: twice the sentence's source tokens, plus 10."""
     infer_batch_size: int | None = Field(default=None, ge=1)

@@ -63,7 +63,7 @@ class Subwords:
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [self._processor.encode(_single_spaced(line)) for line in lines]
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], copies: Sequence[str] = ()) -> str:
         # Byte pieces can spell a line break, or half a character where the output was cut.
         text = self._processor.decode(list(ids))
         return _single_spaced(re.sub(f"[\0\ufffd{WORD_START}]", "", text))

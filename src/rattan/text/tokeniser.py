@@ -30,6 +30,11 @@ class Tokeniser:
     def _readable(self, tokens: list[str]) -> list[str]:
         return [unescape(token) for token in tokens] if self.moses else tokens
 
-    def decode(self, ids: Sequence[int], *, tokenized: bool = False) -> str:
-        line = self.vocabulary.decode(ids)
+    def decode(
+        self, ids: Sequence[int], *, tokenized: bool = False, copies: Sequence[str] = ()
+    ) -> str:
+        """`copies` stand, in order, for the unknown words."""
+        line = self.vocabulary.decode(
+            ids, [*map(self.moses.restyle, copies)] if self.moses else copies
+        )
         return self.moses.detokenise(line) if self.moses and not tokenized else line

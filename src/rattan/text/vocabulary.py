@@ -12,7 +12,8 @@ class Vocabulary(Protocol):
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]: ...
 
-    def decode(self, ids: Sequence[int]) -> str: ...
+    def decode(self, ids: Sequence[int], copies: Sequence[str] = ()) -> str:
+        """`copies` stand, in order, for the unknown words."""
 
     def split(self, line: str) -> list[str]:
         """A name for each token of `encode`, which for an unknown word is the word itself."""

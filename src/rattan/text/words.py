@@ -87,8 +87,9 @@ class Words:
         id_of = self._ids.get
         return [[id_of(word, UNKNOWN) for word in split(line)] for line in lines]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        words = [self.words[id_] for id_ in ids]
+    def decode(self, ids: Sequence[int], copies: Sequence[str] = ()) -> str:
+        left = iter(copies)
+        words = [next(left) if copies and id_ == UNKNOWN else self.words[id_] for id_ in ids]
         return join_plain_text(words) if self.plain_text else " ".join(words)
 
     def split(self, line: str) -> list[str]:

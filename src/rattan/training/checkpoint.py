@@ -1,5 +1,6 @@
 """Where a run stands, and saving and restoring that."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from rattan.models.folder import ModelFolder, read_notes, reading
 from rattan.models.tensor_files import read_tensors, write_tensors
+from rattan.settings.schema import TrainingSettings
 from rattan.training.learner import Learner
 from rattan.training.validation import DevScore
 
@@ -21,11 +23,20 @@ class Progress(BaseModel):
     """The length of metrics.jsonl. Rows past it are from work that a kill has undone."""
     best: DevScore | None = None
     checks_since_best: int = 0
+    minutes_used_up: float | None = None
+    """The time limit that ended the run, if one did."""
     final: DevScore | None = None
     """The check at the last step, if that fell between two regular checks.
 
     It is kept apart so that a run which is later given more steps goes on as if it had not ended.
     """
+
+    def is_over(self, settings: TrainingSettings) -> bool:
+        return (
+            self.step >= settings.num_train_steps
+            or 0 < settings.patience <= self.checks_since_best
+            or (settings.minutes or math.inf) <= (self.minutes_used_up or 0)
+        )
 
 
 class Checkpoints:

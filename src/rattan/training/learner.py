@@ -14,7 +14,7 @@ from rattan.runtime import compilation
 from rattan.runtime.graphs import Replayer, rehearsal
 from rattan.runtime.linear import set_precision
 from rattan.runtime.machine import Machine
-from rattan.training.loss import summed_cross_entropy
+from rattan.training.loss import smoothing_term, summed_cross_entropy
 from rattan.training.updater import Updater
 
 GRAPH_GRID = Grid(source=8, target=4, rows=8, fixed_steps=True)
@@ -38,7 +38,7 @@ class Learner:
         self.grid = GRAPH_GRID if machine.is_cuda else TIGHT
         self.is_compiled = False
         scales_loss = machine.dtype == torch.float16
-        self._updater = Updater(network, network.settings, scales_loss=scales_loss)
+        self._updater = Updater(network, scales_loss=scales_loss)
         zeros = self._updater.gradient.new_zeros
         self._skipped_in_a_row, self._totals = zeros(()), zeros(len(Totals._fields))
         self._loss_and_tokens = zeros(2)
@@ -70,9 +70,10 @@ class Learner:
         self.is_compiled = failure is None
         return failure
 
-    def step(self, batch: Batch, step: int) -> None:
+    def step(self, batch: Batch, step: int, time_spent: float = 0.0) -> None:
+        """time_spent: the share of the time limit that has gone, if there is one."""
         self.accumulate(batch, step)
-        self.update(step)
+        self.update(step, time_spent)
 
     def accumulate(self, batch: Batch, step: int) -> None:
         """Add the gradient of the batch's loss per sentence."""
@@ -80,9 +81,9 @@ class Learner:
         with compilation.compiling(self.is_compiled):
             self._backward(self.machine.receive(batch))
 
-    def update(self, step: int) -> None:
+    def update(self, step: int, time_spent: float = 0.0) -> None:
         with compilation.compiling(self.is_compiled):
-            norm, gate = self._updater.update(step, self._loss_and_tokens[0])
+            norm, gate = self._updater.update(step, self._loss_and_tokens[0], time_spent)
         sums = torch.cat([self._loss_and_tokens, torch.stack([norm, gate])]).where(gate > 0, 0)
         self._totals += torch.cat([sums, 1 - gate[None]])
         self._loss_and_tokens.zero_()
@@ -105,9 +106,13 @@ class Learner:
 
     def _add_gradients(self, batch: Batch) -> None:
         with torch.enable_grad():
-            loss = batch_loss(self.network, batch)
+            network = self.network
+            scored = (network(batch), network.projection, batch.target[1:], batch.is_label)
+            objective = loss = summed_cross_entropy(*scored)
+            if smoothing := network.settings.label_smoothing:
+                objective = loss + smoothing * smoothing_term(*scored)
             sentences = batch.is_label[0].sum()
-            (loss * self._updater.loss_scale / sentences).backward()
+            (objective * self._updater.loss_scale / sentences).backward()
         self._loss_and_tokens += torch.stack([loss.detach(), batch.is_label.sum().to(loss.dtype)])
 
 

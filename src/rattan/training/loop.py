@@ -21,6 +21,7 @@ from rattan.training.validation import DevScore
 _ROWS_PER_CHECKPOINT = 10
 _SECONDS_PER_CHECKPOINT = 180
 _MOST_SKIPPED_IN_A_ROW = 10
+_SECONDS_TO_FINISH = 4
 
 
 class Loop:
@@ -32,6 +33,7 @@ class Loop:
         checkpoints: Checkpoints,
         progress: Progress,
         display: Display,
+        seconds_to_start: float,
     ) -> None:
         self._prepared = prepared
         self._settings = prepared.record.settings
@@ -43,21 +45,26 @@ class Loop:
         self._first_step, self._first_seconds = progress.step, progress.seconds
         self._origin = time.perf_counter() - progress.seconds
         self._saved_seconds = progress.seconds
+        self._seconds_to_start = seconds_to_start
+        self._time_spent = 0.0
 
     def run(self) -> None:
-        """Train to the last step or until patience runs out. An interrupt saves, then is raised."""
+        """Train until the steps, the time or patience run out. An interrupt saves first."""
         settings, progress, learner = self._settings, self._progress, self._learner
         with (
             MetricsLog(self._prepared.folder, progress) as log,
             self._display.training(progress.step, settings.num_train_steps),
             _deferred_interrupts() as interrupted,
         ):
-            while not is_over(progress, settings.num_train_steps, settings.patience):
+            if self._prepared.record.fingerprints.get("parent") and progress.best is None:
+                # So that fine-tuning never keeps weights that are worse than those it began with.
+                self._check(log, is_regular=True)
+            while not progress.is_over(settings):
                 batch = pad_batch(self._prepared.corpus, self._order[progress.step], learner.grid)
-                learner.step(batch, progress.step)
+                learner.step(batch, progress.step, self._time_spent)
                 progress.step += 1
                 progress.final = None
-                self._display.reach(progress.step)
+                self._keep_time()
                 is_save_due = self._report_and_check(log)
                 if interrupted.is_set():
                     self._save(log)
@@ -65,13 +72,31 @@ class Loop:
                     raise KeyboardInterrupt
                 if is_save_due:
                     self._save(log)
-        if progress.step < settings.num_train_steps:
+        if 0 < settings.patience <= progress.checks_since_best:
             self._display.say(f"Stopped early: no gain in {settings.patience} dev checks.")
+
+    def _keep_time(self) -> None:
+        settings, progress, prepared = self._settings, self._progress, self._prepared
+        if settings.minutes:
+            # The last dev check and the test, as so many steps' worth of tokens.
+            tokens = prepared.dev.tokens + (prepared.test.tokens if prepared.test else 0)
+            steps = tokens / self._order.tokens_per_step * (1 + settings.beam_width) / 2
+            seconds = 60 * settings.minutes - self._seconds_to_start - _SECONDS_TO_FINISH
+            # The first steps are slow, and would make the estimate swallow the whole time.
+            seconds -= min(steps * self._pace(), seconds / 3)
+            self._time_spent = max(self._time_spent, self._seconds() / max(seconds, 1e-3))
+            progress.minutes_used_up = settings.minutes if self._time_spent >= 1 else None
+        reached = int(min(1, self._time_spent) * settings.num_train_steps)
+        self._display.reach(max(progress.step, reached))
+
+    def _pace(self) -> float:
+        """Seconds a step, in this sitting."""
+        return (self._seconds() - self._first_seconds) / (self._progress.step - self._first_step)
 
     def _report_and_check(self, log: MetricsLog) -> bool:
         """Do what is due after this step, and say whether a checkpoint is."""
         settings, step = self._settings, self._progress.step
-        is_last = step == settings.num_train_steps
+        is_last = step == settings.num_train_steps or self._time_spent >= 1
         is_check_due = step % settings.steps_per_external_eval == 0
         if is_last or step % settings.steps_per_stats == 0:
             self._report(log)
@@ -94,14 +119,15 @@ class Loop:
         figures = {
             "loss": loss,
             "target_tokens_per_second": round(speed, 1),
-            "learning_rate": learning_rate(progress.step - 1, self._settings),
+            "learning_rate": learning_rate(progress.step - 1, self._settings, self._time_spent),
             "gradient_norm": totals.gradient_norm / totals.updates if totals.updates else None,
             "skipped_updates": int(totals.skipped),
             "epoch": round(progress.step / self._order.steps_per_epoch, 3),
         }
         log.write(progress.step, now, figures)
-        pace = (now - self._first_seconds) / (progress.step - self._first_step)
-        seconds_left = pace * (self._settings.num_train_steps - progress.step)
+        seconds_left = self._pace() * (self._settings.num_train_steps - progress.step)
+        if self._time_spent:
+            seconds_left = min(seconds_left, max(0, now / self._time_spent - now))
         self._display.report(progress.step, loss, speed, seconds_left)
         if totals.skipped:
             self._display.say(f"Skipped {totals.skipped:.0f} updates that were not finite.")
@@ -111,7 +137,7 @@ class Loop:
         progress, learner, dev = self._progress, self._learner, self._prepared.dev
         self._stop_if_diverged()
         with learner.as_kept() as network, frozen(network, learner.machine.dtype):
-            translator = Translator(network, self._prepared.codec, learner.machine)
+            translator = Translator([network], self._prepared.codec, learner.machine)
             score = dev.judge(translator, progress.step)
         is_best = score.beats(progress.best, self._settings.best_metric)
         self._note(score, is_best=is_best, is_regular=is_regular)
@@ -149,10 +175,6 @@ class Loop:
     def _seconds(self) -> float:
         """Time spent training, over all the sittings of this run."""
         return time.perf_counter() - self._origin
-
-
-def is_over(progress: Progress, last_step: int, patience: int) -> bool:
-    return progress.step >= last_step or 0 < patience <= progress.checks_since_best
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.nn.functional import pad
+from torch.nn.functional import embedding, pad
 
 from rattan.runtime.linear import Linear, differentiable
 from rattan.runtime.machine import precise
@@ -46,6 +46,22 @@ def summed_cross_entropy(
         is_label,
         torch.is_grad_enabled(),
     )
+
+
+def smoothing_term(
+    features: Tensor, projection: Linear, labels: Tensor, is_label: Tensor
+) -> Tensor:
+    """How much the cross-entropy with a uniform target exceeds that with the labels, summed.
+
+    The softmax's normaliser cancels, which leaves each label's logit less the mean logit.
+    Arguments as in `summed_cross_entropy`.
+    """
+    weight, bias = projection.weight, projection.bias
+    rows = embedding(labels, weight) - weight.mean(dim=0)
+    margins = (precise(features) * rows).sum(dim=-1)
+    if bias is not None:
+        margins = margins + embedding(labels, bias[:, None])[..., 0] - bias.mean()
+    return (margins * is_label).sum()
 
 
 class _CrossEntropy(Function):

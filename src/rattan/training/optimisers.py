@@ -6,6 +6,7 @@ on the device. Each takes `gate`, which is 1, or 0 to leave everything as it is.
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from rattan.settings.schema import TrainingSettings
@@ -14,6 +15,7 @@ from rattan.settings.schema import TrainingSettings
 class Optimiser:
     moments = 0
     """How many tensors of the weights' shape it keeps."""
+    is_elementwise = True
 
     def direction(self, gradient: Tensor, moments: Sequence[Tensor], gate: Tensor) -> Tensor:
         """Update `moments` and give the way uphill. All are (n,); `gradient` may be overwritten."""
@@ -64,7 +66,37 @@ class Adadelta(Optimiser):
         return change
 
 
+class Muon(Optimiser):
+    """Nesterov momentum, with each matrix's singular values brought near 1 (Jordan et al. 2024)."""
+
+    moments = 1
+    is_elementwise = False
+    momentum = 0.95
+    # Of the polynomial that is applied to the singular values, and how often.
+    coefficients, iterations = (3.4445, -4.775, 2.0315), 5
+    # Adam's usual size of update, so that one learning rate serves both (Liu et al. 2025).
+    root_mean_square = 0.2
+
+    def __init__(self, shape: torch.Size, span: int, dtype: torch.dtype) -> None:
+        """For matrices of one `shape`, each at the start of `span` elements."""
+        self.shape, self.span, self.dtype = shape, span, dtype
+
+    def direction(self, gradient: Tensor, moments: Sequence[Tensor], gate: Tensor) -> Tensor:
+        mean = moments[0].lerp_(gradient, gate * (1 - self.momentum))
+        ahead = gradient.lerp_(mean, self.momentum).view(-1, self.span)
+        matrices = ahead[:, : self.shape.numel()].unflatten(1, self.shape)
+        wide = matrices if self.shape[0] <= self.shape[1] else matrices.mT
+        x = (wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)).to(self.dtype)
+        a, b, c = self.coefficients
+        for _ in range(self.iterations):
+            gram = x @ x.mT
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        wide.copy_(x)
+        return gradient.mul_(self.root_mean_square * max(self.shape) ** 0.5)
+
+
 def build_optimiser(settings: TrainingSettings) -> Optimiser:
+    """The rule for every parameter that is not Muon's."""
     if settings.optimizer == "sgd":
         return Momentum(settings.momentum) if settings.momentum else Optimiser()
-    return Adam() if settings.optimizer == "adam" else Adadelta()
+    return Adadelta() if settings.optimizer == "adadelta" else Adam()

@@ -12,7 +12,7 @@ from rattan.settings.resolve import flag
 from rattan.settings.schema import Settings
 
 # All other settings shape the weights, so a resumed run must keep them.
-_FREE_TO_CHANGE = {"num_train_steps", "device", "threads", "infer_batch_size"}
+_FREE_TO_CHANGE = {"num_train_steps", "minutes", "adapt", "device", "threads", "infer_batch_size"}
 
 
 def previous_run(folder: ModelFolder) -> Record | None:
@@ -41,8 +41,10 @@ def refuse_changes(
     folder: ModelFolder, previous: Record, settings: Settings, fingerprints: dict[str, str | None]
 ) -> None:
     for role, fingerprint in fingerprints.items():
-        if fingerprint != previous.fingerprints[role]:
-            made_with = "encoder file" if role == "encoder" else f"--{role} corpus"
+        if fingerprint != previous.fingerprints.get(role):
+            made_with = {"encoder": "encoder file", "parent": "--init-from"}.get(
+                role, f"--{role} corpus"
+            )
             raise RattanError(
                 f"{folder.path} holds a model made with another {made_with}: "
                 "give the same to resume, or choose another --out"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rattan.data.codec import Codec, Syntax, TreeKind, heads_of
 from rattan.data.corpus import Corpus
+from rattan.data.mixture import Mixture
 from rattan.data.vocabularies import detect_styles
 from rattan.display import Display
 from rattan.errors import RattanError
@@ -73,7 +74,7 @@ def parsed(
     return list(read_trees(cache.trees(key, lambda: codec.as_trees(sources, tokenized=tokenized))))
 
 
-def are_derived(syntax: Syntax, corpus: Corpus) -> bool:
+def are_derived(syntax: Syntax, corpus: Mixture) -> bool:
     """Whether the binary trees have to come from dependencies."""
     first = next(tree for tree, _ in corpus if tree)
     return syntax.kind == "constituency" and isinstance(first, Tree) and first.merges is None

@@ -1,16 +1,19 @@
 """From gradients to new weights: clipping, the update rule, loss scaling and the average."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from rattan.models.network import Network
 from rattan.runtime import compilation
+from rattan.runtime.linear import Linear
 from rattan.runtime.nested import map_tensors
-from rattan.settings.schema import TrainingSettings
-from rattan.training.optimisers import Optimiser, build_optimiser
+from rattan.training.optimisers import Muon, Optimiser, build_optimiser
 from rattan.training.schedules import learning_rate
 
 # Uncompiled on a CPU, the update's passes run over one piece at a time, which stays in the cache.
@@ -38,25 +41,46 @@ class _Factors(NamedTuple):
     gate: Tensor
     gradient_scale: Tensor
     descent: Tensor
+    shrinkage: Tensor | None
     average_share: Tensor
+
+
+class _Treatment(NamedTuple):
+    weight_decay: float
+    muon_shape: torch.Size | None
+
+
+class _Group(NamedTuple):
+    """A stretch of parameters that are treated alike."""
+
+    optimiser: Optimiser
+    weight_decay: float
+    arrays: _Arrays
+    pieces: list[_Arrays]
 
 
 class Updater:
     """Makes the model's parameters, and their gradients, views of one flat tensor each."""
 
-    def __init__(self, model: nn.Module, settings: TrainingSettings, *, scales_loss: bool) -> None:
-        self._settings = settings
-        self._optimiser = build_optimiser(settings)
+    def __init__(self, network: Network, *, scales_loss: bool) -> None:
+        self._settings = settings = network.settings
         self._scales_loss = scales_loss
-        weights, self.gradient = _flatten(model)
-        moments = tuple(torch.zeros_like(weights) for _ in range(self._optimiser.moments))
+        treatments = _by_treatment(network)
+        weights, self.gradient = _flatten([*chain.from_iterable(treatments.values())])
+        usual = build_optimiser(settings)
+        moments = tuple(torch.zeros_like(weights) for _ in range(usual.moments))
         average = weights.clone() if settings.average_weights else None
         self._arrays = _Arrays(weights, self.gradient, moments, average)
-        piece = _CPU_PIECE if weights.is_cpu else len(weights)
-        self._pieces = [
-            map_tensors(lambda array, start=start: array[start : start + piece], self._arrays)
-            for start in range(0, len(weights), piece)
-        ]
+        self._groups, start = [], 0
+        # Float16 has too little range for Muon's iteration.
+        dtype = torch.bfloat16 if network.projection.dtype == torch.bfloat16 else weights.dtype
+        for (decay, shape), members in treatments.items():
+            size = sum(map(_span, members))
+            optimiser = Muon(shape, _span(members[0]), dtype) if shape else usual
+            arrays, start = _part(self._arrays, start, size), start + size
+            piece = _CPU_PIECE if weights.is_cpu and optimiser.is_elementwise else size
+            pieces = [_part(arrays, first, piece) for first in range(0, size, piece)]
+            self._groups.append(_Group(optimiser, decay, arrays, pieces))
         self._updates = weights.new_zeros(())
         self.loss_scale = weights.new_tensor(_FIRST_LOSS_SCALE if scales_loss else 1)
 
@@ -67,29 +91,33 @@ class Updater:
             state["average"] = self._arrays.average
         return state | {"updates": self._updates, "loss_scale": self.loss_scale}
 
-    def update(self, step: int, loss: Tensor) -> tuple[Tensor, Tensor]:
+    def update(self, step: int, loss: Tensor, time_spent: float = 0.0) -> tuple[Tensor, Tensor]:
         """Apply the gradient, unless it or the `loss` is not finite, and clear it.
 
         Returns the gradient's norm before clipping, and 1 if it was applied or else 0.
         """
-        squares = torch.stack([piece.gradient @ piece.gradient for piece in self._pieces])
-        norm = squares.sum().sqrt() / self.loss_scale
+        gradients = [piece.gradient for group in self._groups for piece in group.pieces]
+        norm = torch.stack([part @ part for part in gradients]).sum().sqrt() / self.loss_scale
         is_finite = (norm + loss).isfinite()
         gate = is_finite.to(norm.dtype)
         clip = self._settings.max_gradient_norm
         self._updates += gate
-        rate_factor = self._optimiser.rate_factor(self._updates.clamp(min=1))
-        factors = _Factors(
-            gate=gate,
-            gradient_scale=gate * ((clip / norm).clamp(max=1) if clip else 1) / self.loss_scale,
-            descent=gate * -learning_rate(step, self._settings) * rate_factor,
-            average_share=gate * (_AVERAGE_RECENCY / (step + _AVERAGE_RECENCY)),
-        )
-        if compilation.is_on():
-            compilation.compiled(_apply)(self._optimiser, self._arrays, factors)
-        else:
-            for piece in self._pieces:
-                _apply(self._optimiser, piece, factors)
+        descent = gate * -learning_rate(step, self._settings, time_spent)
+        gradient_scale = gate * ((clip / norm).clamp(max=1) if clip else 1) / self.loss_scale
+        average_share = gate * (_AVERAGE_RECENCY / (step + _AVERAGE_RECENCY))
+        for optimiser, decay, arrays, pieces in self._groups:
+            factors = _Factors(
+                gate=gate,
+                gradient_scale=gradient_scale,
+                descent=descent * optimiser.rate_factor(self._updates.clamp(min=1)),
+                shrinkage=1 + descent * decay if decay else None,
+                average_share=average_share,
+            )
+            if compilation.is_on() and optimiser.is_elementwise:
+                compilation.compiled(_apply)(optimiser, arrays, factors)
+            else:
+                for piece in pieces:
+                    _apply(optimiser, piece, factors)
         if self._scales_loss:
             self.loss_scale *= torch.where(is_finite, _LOSS_SCALE_GROWTH, 0.5)
         return norm, gate
@@ -109,15 +137,37 @@ class Updater:
 def _apply(optimiser: Optimiser, arrays: _Arrays, factors: _Factors) -> None:
     gradient = arrays.gradient.mul_(factors.gradient_scale).nan_to_num_(0)
     direction = optimiser.direction(gradient, arrays.moments, factors.gate)
+    if factors.shrinkage is not None:
+        arrays.weights.mul_(factors.shrinkage)
     arrays.weights.addcmul_(direction, factors.descent)
     if arrays.average is not None:
         arrays.average.lerp_(arrays.weights, factors.average_share)
     gradient.zero_()
 
 
-def _flatten(model: nn.Module) -> tuple[Tensor, Tensor]:
-    parameters = list(model.parameters())
-    spans = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in parameters]
+def _by_treatment(network: Network) -> dict[_Treatment, list[nn.Parameter]]:
+    """Biases and gains do not decay, and Muon takes the matrices between the embeddings."""
+    settings = network.settings
+    maps = [module for module in network.modules() if isinstance(module, Linear)]
+    hidden = {linear.weight for linear in maps} - {network.projection.weight}
+    treatments = defaultdict(list)
+    for parameter in network.parameters():
+        decay = settings.weight_decay if parameter.dim() > 1 else 0.0
+        is_muons = settings.optimizer == "muon" and parameter in hidden
+        treatments[_Treatment(decay, parameter.shape if is_muons else None)].append(parameter)
+    return treatments
+
+
+def _part(arrays: _Arrays, start: int, size: int) -> _Arrays:
+    return map_tensors(lambda array: array[start : start + size], arrays)
+
+
+def _span(parameter: nn.Parameter) -> int:
+    return -(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT
+
+
+def _flatten(parameters: list[nn.Parameter]) -> tuple[Tensor, Tensor]:
+    spans = list(map(_span, parameters))
     weights, gradients = (parameters[0].new_zeros(sum(spans)) for _ in range(2))
     for parameter, weight, gradient in zip(
         parameters, weights.split(spans), gradients.split(spans), strict=True

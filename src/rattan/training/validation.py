@@ -7,19 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from rattan.data.batches import cut_into_batches, pad_batch
 from rattan.data.codec import Codec
 from rattan.data.corpus import Pair
 from rattan.data.encoded import EncodedCorpus
 from rattan.evaluation.metrics import bleu
 from rattan.evaluation.references import bleu_label
+from rattan.search.reading import batches_of
 from rattan.search.translator import Translator
 from rattan.text.moses import looks_plain, looks_tokenised
 from rattan.training.cache import Cache
 from rattan.training.learner import batch_loss
 from rattan.training.trees import parsed
 
-_CPU_TOKENS, _GPU_TOKENS = 4096, 16384
 _LARGEST_LOSS = 80.0
 
 
@@ -45,39 +44,34 @@ class HeldOut:
         self.label = bleu_label(looks_tokenised(self.references))
         self._has_plain_references = looks_plain(self.references)
         is_tokenised = bool(codec.source.moses) and not looks_plain(list(map(str, sources)))
-        self._sources = codec.encode_sources(
+        self._sources = codec.read(
             parsed(sources, codec, cache, tokenized=is_tokenised), tokenized=is_tokenised
         )
         targets = codec.target.encode(self.references, tokenized=not self._has_plain_references)
-        whole = [pair for pair in zip(self._sources, targets, strict=True) if all(pair)]
+        whole = [pair for pair in zip(self._sources.tokens, targets, strict=True) if all(pair)]
         self._encoded = EncodedCorpus.of(whole, codec.tree_kind)
+        self.tokens = len(self._encoded.target.ids) + len(self._encoded)
+        """Of the references, with their end marks"""
 
     def __len__(self) -> int:
         return len(self.references)
 
     def translate(self, translator: Translator, most: int | None = None) -> list[str]:
         """Translations in the style of the references, of all sources or the first `most`."""
-        seeds = np.random.SeedSequence(translator.settings.random_seed)
-        found = translator.search(self._sources[:most], 1, translator.settings, seeds)
-        decode = translator.codec.target.decode
-        return [decode(best.ids, tokenized=not self._has_plain_references) for [best] in found]
+        settings = translator.settings
+        seeds = np.random.SeedSequence(settings.random_seed)
+        found = translator.search(self._sources.tokens[:most], 1, settings, seeds)
+        tokenized = not self._has_plain_references
+        return [
+            best.text
+            for [best] in translator.spell(self._sources, found, settings, tokenized=tokenized)
+        ]
 
     def perplexity(self, translator: Translator) -> float:
-        corpus, machine = self._encoded, translator.machine
-        labels = corpus.target.lengths + 1
-        lengths = np.maximum(corpus.source.lengths, labels)
-        batches = cut_into_batches(
-            np.argsort(lengths, kind="stable"),
-            lengths,
-            most_rows=None,
-            most_tokens=_GPU_TOKENS if machine.is_cuda else _CPU_TOKENS,
-        )
+        batches = batches_of(self._encoded, translator.machine)
         with torch.no_grad():
-            loss = sum(
-                float(batch_loss(translator.network, machine.receive(pad_batch(corpus, indices))))
-                for indices in batches
-            )
-        return perplexity_of(loss / labels.sum())
+            loss = sum(float(batch_loss(translator.network, batch)) for _, batch in batches)
+        return perplexity_of(loss / self.tokens)
 
     def judge(self, translator: Translator, step: int) -> DevScore:
         return DevScore(

@@ -1,11 +1,16 @@
 """What every decoder takes and returns."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 from torch import Tensor, nn
 
-from rattan.models.attention import Memory
 from rattan.models.encoders.base import Encoded
+
+
+class Memory(Protocol):
+    """What a decoder keeps of a batch of sources."""
+
+    def select(self, sentences: Tensor) -> Self: ...
 
 
 class Decoded(NamedTuple):
@@ -30,8 +35,3 @@ class Decoder(nn.Module):
     def forward(self, embedded: Tensor, memory: Any, state: Any) -> Decoded:
         """Read on from `state`. embedded: (time, rows, num_units), each step's previous token."""
         raise NotImplementedError
-
-    def step(self, embedded: Tensor, memory: Memory | None, state: Any) -> Decoded:
-        """As `forward`, without the time dimension."""
-        features, state, attention = self(embedded[None], memory, state)
-        return Decoded(features[0], state, None if attention is None else attention[0])

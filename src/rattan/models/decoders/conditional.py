@@ -34,6 +34,8 @@ class Conditional(Decoder):
         self.second_state = StepLinear(width, 3 * width)
         self.readout = Linear(2 * width + attention.context_width, width)
         self.queries_previous = settings.attention_query == "previous"
+        # Otherwise the network's layer norm takes the place of the tanh.
+        self.squashes = not settings.layer_norm
 
     def begin(self, encoded: Encoded) -> tuple[Memory, ConditionalState]:
         [(s,)] = encoded.start or [self.first.cell.zero_state(encoded.annotations)]
@@ -45,8 +47,9 @@ class Conditional(Decoder):
         inputs = (self.first.drives(embedded), keeps)
         s, outputs = scan(Conditional._step, self, state.s, inputs, (memory,))
         states, contexts, weights = outputs
-        features = precise(self.readout(states, embedded, contexts)).tanh()
-        features = self.first.dropout(features, self.training)
+        features = precise(self.readout(states, embedded, contexts))
+        if self.squashes:
+            features = self.first.dropout(features.tanh(), self.training)
         return Decoded(features, ConditionalState(s, torch.ones_like(state.has_begun)), weights)
 
     def _step(

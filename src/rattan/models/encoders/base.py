@@ -38,4 +38,4 @@ def masked_mean(annotations: Tensor, mask: Tensor) -> Tensor:
     """(batch, positions, width) and (batch, positions) to (batch, width); 0 for an empty row."""
     weights = mask.to(annotations.dtype)
     weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=1)
-    return (weights[:, None] @ annotations)[:, 0]
+    return (weights[..., None] * annotations).sum(dim=1)

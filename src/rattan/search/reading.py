@@ -1,0 +1,59 @@
+"""Running models over given translations, for their probability or their attention."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rattan.data.batches import Batch, cut_into_batches, pad_batch
+from rattan.data.encoded import EncodedCorpus
+from rattan.errors import RattanError
+from rattan.models.network import Network
+from rattan.runtime.machine import Machine, precise
+from rattan.search.decoding import mixed
+from rattan.syntax.schedules import Integers
+
+_CPU_TOKENS, _GPU_TOKENS = 2048, 8192
+
+
+def batches_of(corpus: EncodedCorpus, machine: Machine) -> Iterator[tuple[Integers, Batch]]:
+    """Pairs of like length, on the device, and their places in the corpus."""
+    lengths = np.maximum(corpus.source.lengths, corpus.target.lengths + 1)
+    most_tokens = _GPU_TOKENS if machine.is_cuda else _CPU_TOKENS
+    order = np.argsort(lengths, kind="stable")
+    for indices in cut_into_batches(order, lengths, most_rows=None, most_tokens=most_tokens):
+        yield indices, machine.receive(pad_batch(corpus, indices))
+
+
+def log_probabilities(
+    networks: Sequence[Network], machine: Machine, corpus: EncodedCorpus
+) -> list[float]:
+    """Of each target with its end mark, given its source."""
+
+    def of_labels(network: Network, batch: Batch) -> Tensor:
+        logits = precise(network.projection(network(batch)))
+        return logits.log_softmax(dim=-1).gather(-1, batch.target[1:, :, None])[..., 0]
+
+    totals = np.zeros(len(corpus))
+    with machine.in_use(), torch.inference_mode():
+        for indices, batch in batches_of(corpus, machine):
+            by_token = mixed([of_labels(network, batch) for network in networks])
+            totals[indices] = by_token.where(batch.is_label, 0).sum(dim=0).tolist()
+    return list(totals.tolist())
+
+
+def attention_weights(network: Network, machine: Machine, corpus: EncodedCorpus) -> list[Tensor]:
+    """For each pair, (target_len + 1, positions), with zeros at any padding of the source.
+
+    Reading a translation back gives the weights that its search saw, so no search has to keep them.
+    """
+    found = {}
+    with machine.in_use(), torch.inference_mode():
+        for indices, batch in batches_of(corpus, machine):
+            weights = network.read(batch).attention
+            if weights is None:
+                raise RattanError("this model has no attention to show: train one with --attention")
+            for index, own in zip(indices.tolist(), weights.cpu().unbind(1), strict=True):
+                found[index] = own[: corpus.target.lengths[index] + 1]
+    return [found[index] for index in range(len(corpus))]

@@ -1,0 +1,74 @@
+"""The model from which a fine-tuning run starts."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from rattan.data.codec import Codec
+from rattan.data.mixture import Mixture
+from rattan.errors import RattanError
+from rattan.models.folder import ModelFolder, Record, reading
+from rattan.settings.resolve import flag
+from rattan.settings.schema import ModelSettings, SearchSettings, Settings, TextSettings
+from rattan.text.lines import base_language, language_of
+from rattan.text.moses import looks_tokenised
+
+# What shapes neither the weights nor the vocabularies.
+_FREE = {"dropout", "word_dropout", "src_max_len", "tgt_max_len", "long_pairs", "parser"}
+_KEPT = (TextSettings.model_fields.keys() | ModelSettings.model_fields.keys()) - _FREE
+
+
+@dataclass(frozen=True)
+class Parent:
+    folder: ModelFolder
+    record: Record
+    codec: Codec
+    fingerprint: str
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        folder = ModelFolder(path)
+        record = folder.read_record()
+        with reading(folder.weights_path), folder.weights_path.open("rb") as file:
+            fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(folder, record, folder.read_codec(record), fingerprint)
+
+    def under(self, wishes: Mapping[str, Any]) -> dict[str, Any]:
+        """The wishes, with the parent's design and search wherever they are silent."""
+        settings = self.record.settings
+        if settings.custom_encoder and "encoder_type" not in wishes:
+            # As in loading, a folder's code is never run unasked.
+            named = f"{self.folder.encoder_path}:{settings.custom_encoder[1]}"
+            raise RattanError(
+                f"{self.folder.path} has an encoder of its own: if you trust its code, "
+                f"add --encoder-type {named}"
+            )
+        inherited = {*_KEPT, "parser", *SearchSettings.model_fields}
+        return settings.model_dump(include=inherited) | dict(wishes)
+
+    def refuse_misfit(self, settings: Settings, corpus: Mixture) -> None:
+        own = self.record.settings
+        has_own_encoders = own.custom_encoder and settings.custom_encoder
+        for name in sorted(_KEPT - ({"encoder_type"} if has_own_encoders else set())):
+            if getattr(own, name) not in (None, getattr(settings, name)):
+                raise RattanError(
+                    f"{self.folder.path} has {name} ({flag(name)}) {getattr(own, name)}, which "
+                    f"fine-tuning cannot change to {getattr(settings, name)}: leave it out"
+                )
+        named = [code and base_language(code) for code in map(language_of, corpus.first.paths)]
+        if own.src != own.tgt and named == [
+            code and base_language(code) for code in (own.tgt, own.src)
+        ]:
+            raise RattanError(
+                f"{self.folder.path} translates from {own.src} to {own.tgt}: "
+                "give the two files the other way round"
+            )
+        for side, tokeniser in enumerate(self.codec.sides.values()):
+            is_text = side == 1 or self.codec.syntax is None
+            if is_text and not tokeniser.moses and looks_tokenised(corpus.specimens_of(side)):
+                raise RattanError(
+                    f"{corpus.first.paths[side]} is tokenised, but {self.folder.path} learnt from "
+                    "plain text: give plain text"
+                )

@@ -9,7 +9,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,11 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
     options.out.mkdir(parents=True, exist_ok=True)
 
-    print("| Toolkit | Seconds | Updates | Dev BLEU | Test BLEU | Test chrF |\n" + "|---" * 6 + "|")
+    print(
+        "| Toolkit | CPU seconds | Updates | Dev BLEU | Test BLEU | Test chrF |\n"
+        + "|---" * 6
+        + "|"
+    )
     for name, run in {"Rattan": run_rattan, "Eole": run_eole}.items():
         kept = options.out / f"{name}.json"
         if not kept.exists() and (name == "Rattan" or options.rivals):
@@ -58,9 +61,9 @@ def run_rattan(options: argparse.Namespace) -> list[Any]:
     folder = options.out / "rattan"
     command = [sys.executable, "-m", "rattan", "train", "--out", folder, "--device", "cpu"]
     command += ["--train", *options.train, "--dev", *options.dev]
-    start = time.perf_counter()
+    start = _processor_seconds()
     subprocess.run([*command, "--minutes", str(options.minutes)], check=True)
-    seconds = time.perf_counter() - start
+    seconds = _processor_seconds() - start
     model = rattan.load(folder, device="cpu", threads=options.threads)
     outputs = [model.translate(read_lines(files[0])) for files in (options.dev, options.test)]
     return [seconds, rattan.info(folder)["step"], *outputs]
@@ -85,9 +88,9 @@ def run_eole(options: argparse.Namespace) -> list[Any]:
     steps = int(60 * options.minutes * trial.speed / tokens_per_step)
 
     trainer = _eole(options, work, steps)
-    start = time.perf_counter()
+    start = _processor_seconds()
     _run(trainer.command, trainer, work / "train.log")
-    seconds = time.perf_counter() - start
+    seconds = _processor_seconds() - start
     sources = [_segmented(source, files[0]) for files in (options.dev, options.test)]
     _write(work / "input", sources[0] + sources[1])
     predict = [
@@ -127,7 +130,7 @@ def _eole(options: argparse.Namespace, work: Path, steps: int) -> Trainer:
         # Its Transformer's attention is several times slower in bfloat16 on a CPU.
         "compute_dtype": "bf16" if options.rival_model == "rnn" else "fp32",
         "optim": "adamw",
-        "learning_rate": 0.005 if options.rival_model == "rnn" else 0.003,
+        "learning_rate": 0.002 if options.rival_model == "rnn" else 0.003,
         "weight_decay": 0.05,
         "decay_method": "cosine",
         "warmup_steps": min(200, steps // 10),
@@ -152,6 +155,11 @@ def _eole(options: argparse.Namespace, work: Path, steps: int) -> Trainer:
     }
     job = Job(corpus=work, work=work, units=units, steps_per_report=20, gpu=False)
     return eole_trainer("Eole", options.rivals, config, job, longest=150)
+
+
+def _processor_seconds() -> float:
+    """Of the commands that have ended."""
+    return os.times().children_user + os.times().children_system
 
 
 def _segmented(pieces: SentencePieceProcessor, path: Path) -> list[str]:

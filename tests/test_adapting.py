@@ -61,6 +61,8 @@ def test_the_vocabulary_has_room_for_chinese():
         ({"batch_size": 7}, {"batch_tokens": None}),
         ({"subword_option": "none"}, {"vocab_size": 50_000}),
         ({"init_weight": 0.3}, {"init_op": "uniform"}),
+        ({"num_heads": 8}, {"encoder_type": "transformer"}),
+        ({"num_train_steps": 10**6}, {"dropout": 0.3, "warmup_steps": 2000}),
         ({"encoder_type": "transformer"}, {"attention_architecture": "transformer"}),
         ({"preset": "rnn", "encoder_type": "dependency"}, {"layer_norm": True}),
         ({"preset": "transformer", "num_heads": 5}, {"num_units": 200}),
@@ -152,6 +154,7 @@ def test_fine_tuning_learns_new_ways_and_leaves_its_parent_alone(model_folder, e
 
     for files, folder, changes, fragment in [
         (pairs, tmp_path / "n", {"num_units": 8}, "cannot change to 8"),
+        (pairs, tmp_path / "n", {"min_word_count": 8}, "cannot change to 8"),
         (pairs[::-1], tmp_path / "n", {}, "other way round"),
         (pairs, model_folder, {}, "another --out"),
     ]:
@@ -166,5 +169,7 @@ def test_plain_text_fine_tunes_a_model_of_tokenised_text(tmp_path):
 
     train(files("old", "yes , it is ."), tmp_path / "old", num_train_steps=1)
     train(files("new", "Yes, it is."), tmp_path / "new", init_from=tmp_path / "old")
+    with pytest.raises(rattan.RattanError, match="other case"):
+        train(files("cased", "Yes , it is ."), tmp_path / "cased", init_from=tmp_path / "old")
     [stored] = (tmp_path / "new").glob("cache/encoded-*/target")
     assert np.fromfile(stored, "<i4").tolist() == [3, 4, 5, 6, 7] * 4

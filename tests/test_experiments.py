@@ -65,6 +65,19 @@ def test_scale_keeps_the_ratios_and_leaves_overrides_alone(trees, tmp_path):
     assert (dynamic.num_train_steps, dynamic.steps_per_external_eval) == (50, 200)
 
 
+def test_a_study_leaves_each_run_its_own_automatic_choices(corpus, tmp_path):
+    study = write_lines(tmp_path / "s.toml", ["[variants.a]", "preset = 'transformer'"])
+    request = planned(study, corpus, tmp_path, scale=0.5, num_units=64)["a"]
+    assert request.settings.feedforward_size == 128
+    assert {"dropout", "warmup_steps"} < request.automatic.keys()
+
+
+def test_a_folder_with_other_reports_is_left_alone(command, corpus, tmp_path):
+    (tmp_path / "runs").mkdir()
+    write_lines(tmp_path / "report.md", ["mine"])
+    assert command(*arguments("nmt-report", corpus, tmp_path)).is_one_line_error("overwritten")
+
+
 def test_the_report_keeps_its_directions_however_the_files_are_given(corpus, tmp_path):
     for step in (1, -1):
         runs = planned("nmt-report", {role: corpus[role][::step] for role in corpus}, tmp_path)

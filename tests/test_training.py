@@ -101,9 +101,12 @@ def test_a_smoothed_and_decayed_update_agrees_with_torchs(optimizer):
     learner.update(0)
     for optimiser in optimisers:
         optimiser.step()
+    ours, theirs, start = (
+        torch.nn.utils.parameters_to_vector(network.weights().values())
+        for network in (learner.network, expected, random_network(**model))
+    )
     # torch's Muon iterates in bfloat16.
-    tolerance = 0.01 if hidden else 1e-6
-    assert_close(learner.network.weights(), expected.weights(), rtol=0, atol=tolerance)
+    assert (ours - theirs).norm() < (0.05 if hidden else 1e-5) * (theirs - start).norm()
 
 
 @pytest.mark.parametrize("rule", [*RULES, "muon"])

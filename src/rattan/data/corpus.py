@@ -15,7 +15,7 @@ from rattan.files import StrPath
 from rattan.syntax.files import read_sentences, read_text
 from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import LONE_CR
-from rattan.text.moses import MosesStyle, looks_plain
+from rattan.text.moses import MosesStyle, looks_tokenised
 
 Pair = tuple[Sentence, str]
 
@@ -103,9 +103,9 @@ class Corpus:
                 yield pair
 
     def in_style(self, source: MosesStyle | None, target: MosesStyle | None) -> Iterator[Pair]:
-        """The pairs, with a side of plain text tokenised if it is for a model of tokenised text."""
+        """The pairs, with any side that is not tokenised brought into its model's style."""
         source, target = (
-            style if looks_plain(self.specimens_of(side)) else None
+            None if looks_tokenised(self.specimens_of(side)) else style
             for side, style in enumerate((source, target))
         )
         for sentence, translation in self:

@@ -27,7 +27,10 @@ def gallery(plan: Plan) -> list[Heading | Plot]:
     lengths = [len(words) for words in words_of_lines(list(map(str, sources)))]
     lines = [line for line, length in enumerate(lengths) if _FEWEST_WORDS <= length <= _MOST_WORDS]
     lines = lines or [line for line, length in enumerate(lengths) if 0 < length < _FEWEST_WORDS]
-    model = load(best.folder, trust_encoder=True)
+    machine = best.request.machine
+    model = load(
+        best.folder, device=str(machine.device), threads=machine.threads, trust_encoder=True
+    )
     return [
         Heading(f"Attention of {best}"),
         *(

@@ -28,6 +28,7 @@ class Run:
     variant: str
     seed: int
     is_reversed: bool
+    wishes: dict[str, Any]
     request: Request
 
     def __str__(self) -> str:
@@ -44,9 +45,11 @@ class Run:
     @property
     def key(self) -> str:
         """Of what may differ from an earlier run that `Request.check` still lets this resume."""
-        settings = self.request.settings
         test = self.request.corpora.test
-        return digest(settings.num_train_steps, settings.minutes, test and test.fingerprint)
+        return digest(
+            *(str(self.wishes.get(name)) for name in ("num_train_steps", "minutes")),
+            test and test.fingerprint,
+        )
 
     @property
     def test_pairs(self) -> list[Pair]:
@@ -54,7 +57,9 @@ class Run:
 
     def outcome(self) -> Outcome | None:
         """None unless this very run has finished."""
-        found = read_outcome(self.folder) if self.request.folder.weights_path.exists() else None
+        model = self.request.folder
+        is_whole = model.weights_path.exists() and model.test_output_path.exists()
+        found = read_outcome(self.folder) if is_whole else None
         return found if found and found.key == self.key else None
 
 
@@ -91,16 +96,17 @@ def plan_study(
         settings = variants.settings_of(name)
         is_reversed = study.variants[name].reverse
         swapped = is_reversed != _is_given_backwards(study, given, settings)
-        settings = _fitted(settings, swapped=swapped)
+        wishes = variants.wishes_of(name) | _fitted(settings, swapped=swapped)
         return [
             Run(
                 variant=name,
                 seed=seed,
                 is_reversed=is_reversed,
+                wishes=wishes | {"random_seed": seed},
                 request=Request.check(
                     corpora(swapped=swapped),
                     out / "runs" / _folder_name(name, seed),
-                    settings.model_dump() | {"random_seed": seed, "adapt": False},
+                    wishes | {"random_seed": seed},
                 ),
             )
             for seed in study.seeds_of(name)
@@ -114,6 +120,7 @@ def plan_study(
             # One that was made with other settings does not belong in this table.
             with suppress(RattanError):
                 others += runs_of(name)
+    variants.refuse_twins(list(dict.fromkeys(run.variant for run in (*chosen, *others))))
     return Plan(study=study, chosen=chosen, others=others)
 
 
@@ -131,10 +138,10 @@ def _is_given_backwards(study: Study, corpora: Corpora, settings: Settings) -> b
     return tuple(code and base_language(code) for code in reversed(given)) == study.languages
 
 
-def _fitted(settings: Settings, *, swapped: bool) -> Settings:
+def _fitted(settings: Settings, *, swapped: bool) -> dict[str, Any]:
     """Languages and a parser are given once, for variants that differ in what they need."""
     changes: dict[str, Any] = {"src": settings.tgt, "tgt": settings.src} if swapped else {}
     file = EncoderFile.named_in(settings)
     if tree_kind_of(settings, file.encoder if file else None) is None:
         changes["parser"] = None
-    return settings.model_copy(update=changes)
+    return changes

@@ -17,6 +17,9 @@ from rattan.files import StrPath
 from rattan.models.folder import ModelFolder
 from rattan.training.resuming import locked
 
+# Says that the report files in a folder are a study's, and may be replaced.
+_MARK = ".rattan-study"
+
 
 def experiment(
     study: StrPath,
@@ -56,6 +59,7 @@ def experiment(
         return gather(plan, {})
 
     with locked(ModelFolder(out)):
+        (out / _MARK).touch()
         (out / "runs").mkdir(exist_ok=True)
         results = gather(plan, runner.run())
         write_report(results, gallery(plan), out)
@@ -81,6 +85,6 @@ def _announced_runner(plan: Plan, jobs: int, out: Path, display: Display) -> Run
 def _refuse_to_overwrite(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise RattanError(f"{out} is a file: --out names a folder")
-    for name in () if (out / "runs").is_dir() else (*REPORT_FILES, "plots"):
+    for name in () if (out / _MARK).exists() else (*REPORT_FILES, "plots"):
         if (out / name).exists():
             raise RattanError(f"{out / name} would be overwritten: choose another --out")

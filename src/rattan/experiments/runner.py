@@ -88,7 +88,7 @@ class Runner:
 
     def _start(self, job: _Job, slot: int) -> None:
         run, machine = job.run, self._slots[slot]
-        arguments = run.request.settings.model_dump() | run.request.corpora.files()
+        arguments = run.wishes | run.request.corpora.files()
         arguments |= {"out": str(run.folder), "cache": str(self._cache)}
         arguments |= {"device": str(machine.device), "threads": machine.threads}
         # -P keeps a user's random.py, in the working folder, from being taken for Python's own.

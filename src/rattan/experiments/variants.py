@@ -37,19 +37,29 @@ class Variants:
         if "random_seed" in as_layer(self.overrides):
             raise RattanError("a study has several seeds: give --seeds in place of --random-seed")
 
-    def settings_of(self, name: str) -> Settings:
+    def wishes_of(self, name: str) -> dict[str, Any]:
+        """What the variant's runs are asked for. Each fits the rest to the corpus, and keeps it."""
         where, overrides = f"{self.path}: variant {name}: ", as_layer(self.overrides)
         values = layered(self.study.layers_of(name), where)
         if "random_seed" in values:
             raise RattanError(f"{where}give seeds = [...] in place of random_seed")
+        values |= _beside(self.path, values)
+        if self.scale != 1:
+            own = self._settings(name, values)
+            # Those that are unset and follow from these are left to do so.
+            leading = {"num_units", "num_train_steps", *([] if own.adapt else ["steps_per_stats"])}
+            values |= _scaled(own, leading | values.keys(), self.scale)
+        return values | overrides
+
+    def settings_of(self, name: str) -> Settings:
+        return self._settings(name, self.wishes_of(name))
+
+    def _settings(self, name: str, wishes: dict[str, Any]) -> Settings:
         try:
-            values |= _beside(self.path, values)
-            wishes = values | overrides
-            values = automatic_choices(wishes, self.work, training_machine(wishes)) | wishes
-            scaled = _scaled(validate(Settings, values), self.scale)
-            return validate(Settings, values | scaled | overrides)
+            machine = training_machine(wishes | as_layer(self.overrides))
+            return validate(Settings, automatic_choices(wishes, self.work, machine) | wishes)
         except RattanError as error:
-            raise RattanError(f"{where}{error}") from error
+            raise RattanError(f"{self.path}: variant {name}: {error}") from error
 
     def refuse_twins(self, names: Sequence[str]) -> None:
         """Two variants with the same settings would be reported as a finding about their names."""
@@ -70,9 +80,9 @@ class Variants:
             )
 
 
-def _scaled(settings: Settings, scale: float) -> dict[str, int]:
+def _scaled(settings: Settings, names: set[str], scale: float) -> dict[str, int]:
     scaled = {}
-    for name in _SCALED if scale != 1 else ():
+    for name in names.intersection(_SCALED):
         # A BiGRU gives half of its width to each direction.
         multiple = 2 if name == "num_units" else 1
         if name == "num_units" and settings.has_transformer:

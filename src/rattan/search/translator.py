@@ -165,7 +165,8 @@ class Translator:
         """Each source's hypotheses as text."""
         copies = {}
         is_words = settings.subword_option == "none"
-        if settings.copy_unknown and is_words and settings.attention != "none":
+        attends_to_words = settings.attention != "none" and settings.attend_to_leaves
+        if settings.copy_unknown and is_words and attends_to_words:
             copies = copied_words(self.network, self.codec, self.machine, sources, found)
         decode = partial(self.codec.target.decode, tokenized=tokenized)
         return [

@@ -89,7 +89,7 @@ class ModelSettings(Group):
     attention: Annotated[
         Literal["none", "dot", "luong", "scaled_luong", "bahdanau", "normed_bahdanau"], _EmptyIsNone
     ] = "scaled_luong"
-    """How the decoder scores source positions."""
+    """How a recurrent decoder scores source positions."""
     attention_architecture: Literal["standard", "gnmt", "gnmt_v2", "conditional", "transformer"] = (
         "standard"
     )
@@ -102,7 +102,7 @@ class ModelSettings(Group):
     )
     """Depth of the decoder. Unset: num_layers, or 1 for the conditional decoder."""
     unit_type: Literal["lstm", "gru", "layer_norm_lstm"] = "lstm"
-    """The recurrent cell. dl4mt's parts and the tree encoders have their own."""
+    """The recurrent cell. Preset rnn, dl4mt's parts and the tree encoders have their own."""
     encoder_type: str = Field(
         default_factory=lambda chosen: "gnmt" if chosen["num_encoder_layers"] % 2 else "bi",
         pattern=rf"^({'|'.join(STACKED_ENCODERS + _BIGRU_ENCODERS)}|transformer|.+\.py:\w+)$",
@@ -121,7 +121,7 @@ class ModelSettings(Group):
     """Scale embeddings up by the root of their width, and layer-normalise what the encoder and the
     decoder put out. Unset: only with a Transformer."""
     residual: bool = False
-    """Upper layers add their input to their output."""
+    """The upper layers of tensorflow/nmt's stacks add their input to their output."""
     attention_query: Literal["current", "previous"] = "current"
     """Attend with the decoder state after or before it reads the last token."""
     output_attention: bool = True
@@ -213,6 +213,9 @@ class ModelSettings(Group):
             raise ValueError(
                 "the conditional decoder has one layer: leave num_decoder_layers unset"
             )
+        is_usual = (self.num_heads, self.feedforward_size) == (4, 2 * self.num_units)
+        if not (is_usual or self.has_transformer):
+            raise ValueError("num_heads and feedforward_size need --preset transformer")
         if self.has_transformer and self.num_units % math.lcm(2, self.num_heads):
             raise ValueError(
                 f"a Transformer's num_units must be even and a multiple of its {self.num_heads} "

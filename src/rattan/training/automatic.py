@@ -53,7 +53,7 @@ _RECURRENT = _Family(
         *(_Size(768, 2, 20_000_000), _Size(512, 2, 1_500_000), _Size(256, 2, 200_000)),
         *(_Size(192, 1, 0), _Size(128, 1, 0)),
     ),
-    epochs=30,
+    epochs=25,
     batch=2.5,
     dropout_epochs=(2, 8, 20),
 )
@@ -99,7 +99,8 @@ def automatic_choices(
             wanted, _TOKENS_PER_PARAMETER * cost.parameters / cost.tokens_per_step
         ):
             break
-    steps = max(1, min(wanted, affordable))
+    runs_to_the_end = "num_train_steps" in wishes and not given.minutes
+    steps = wanted if runs_to_the_end else max(1, min(wanted, affordable))
     # With a time limit the clock ends the run, however fast the machine proves to be.
     chosen["num_train_steps"] = _rounded(wanted if given.minutes else steps)
     chosen["warmup_steps"] = _rounded(min(steps / 20, 2000))
@@ -115,7 +116,10 @@ def automatic_choices(
 
 def _recipe(wishes: Mapping[str, Any], work: Workload, machine: Machine) -> dict[str, Any]:
     """The better of the two presets, less its architecture if the user has one in mind."""
-    if "transformer" in (wishes.get("encoder_type"), wishes.get("attention_architecture")):
+    parts = wishes.get("encoder_type"), wishes.get("attention_architecture")
+    if "transformer" in parts or (
+        wishes.keys() & {"num_heads", "feedforward_size"} and not any(parts)
+    ):
         return layered([{"preset": "transformer"}])
     has_design = bool(_ARCHITECTURE & wishes.keys())
     suits_transformer = machine.is_cuda and work.pairs >= _PAIRS_FOR_A_TRANSFORMER
@@ -136,7 +140,7 @@ def _suiting_heads(width: int, wishes: Mapping[str, Any]) -> int:
 
 def _vocabulary_size(work: Workload) -> int:
     """It grows with the root of the text, and has room for every character and the 256 bytes."""
-    return _rounded(max(min(5 * math.sqrt(work.words), 32_000), 1.4 * work.characters + 600))
+    return _rounded(max(min(5 * math.sqrt(work.words), 32_000), 1.25 * work.characters + 600))
 
 
 def _rates(settings: Settings, steps: float, *, is_fine_tuning: bool) -> dict[str, float]:

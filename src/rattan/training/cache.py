@@ -30,7 +30,7 @@ class Cache:
     def held(self) -> Iterator[None]:
         """Other runs wait, and then find the work done."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".lock"):
+        with FileLock(self.path / ".cache-lock"):
             yield
 
     def trees(self, key: str, parse: Callable[[], Iterable[Tree]]) -> Path:

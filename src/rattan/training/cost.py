@@ -22,6 +22,7 @@ _PIECES_PER_WORD = 1.25
 # Of a corpus's distinct words, about this share is frequent enough for a vocabulary.
 _SHARE_OF_WORDS_KEPT = 0.4
 _EPOCHS_TO_CONVERGE = 15
+_LARGEST_ALPHABET = 300
 _SECONDS_TO_START = 10.0
 # The share of the best matrix rate that training reaches, and the seconds that one layer costs for
 # each call and for each number that it puts out. The CPU's are fitted to runs on Multi30k and
@@ -48,11 +49,16 @@ class Workload:
         # Heaps' law: a vocabulary grows with the root of the text.
         growth = (corpus.line_count / len(texts[0])) ** 0.5
         distinct = [int(growth * len({word for line in side for word in line})) for side in sides]
+        characters = set("".join(texts[0] + texts[1]))
+        if len(characters) > _LARGEST_ALPHABET:
+            # A few thousand lines show only half of the characters of a Chinese corpus.
+            for source, target in corpus:
+                characters.update(str(source), target)
         return cls(
             pairs=corpus.line_count,
             words_per_sentence=(lengths[0], lengths[1]),
             distinct_words=(distinct[0], distinct[1]),
-            characters=len(set("".join(texts[0] + texts[1]))),
+            characters=len(characters),
         )
 
     @property

@@ -1,5 +1,6 @@
 """The training loop: steps, reports, dev checks and checkpoints, each at its time."""
 
+import math
 import signal
 import threading
 import time
@@ -45,8 +46,8 @@ class Loop:
         self._first_step, self._first_seconds = progress.step, progress.seconds
         self._origin = time.perf_counter() - progress.seconds
         self._saved_seconds = progress.seconds
-        self._seconds_to_start = seconds_to_start
-        self._time_spent = 0.0
+        self._seconds_allowed = self._time_allowed(seconds_to_start)
+        self._time_spent = min(1, progress.seconds / self._seconds_allowed)
 
     def run(self) -> None:
         """Train until the steps, the time or patience run out. An interrupt saves first."""
@@ -75,16 +76,27 @@ class Loop:
         if 0 < settings.patience <= progress.checks_since_best:
             self._display.say(f"Stopped early: no gain in {settings.patience} dev checks.")
 
+    def _time_allowed(self, seconds_to_start: float) -> float:
+        """For the updates and the dev checks: never under half of the limit."""
+        limit = 60 * (self._settings.minutes or math.inf)
+        if seconds_to_start > limit / 2:
+            self._display.say(
+                f"Getting ready took {seconds_to_start:.0f} of the {limit:.0f} seconds. "
+                "Training gets half of them all the same, so the run will be late."
+            )
+        return max(limit - seconds_to_start - _SECONDS_TO_FINISH, limit / 2)
+
     def _keep_time(self) -> None:
         settings, progress, prepared = self._settings, self._progress, self._prepared
         if settings.minutes:
             # The last dev check and the test, as so many steps' worth of tokens.
             tokens = prepared.dev.tokens + (prepared.test.tokens if prepared.test else 0)
             steps = tokens / self._order.tokens_per_step * (1 + settings.beam_width) / 2
-            seconds = 60 * settings.minutes - self._seconds_to_start - _SECONDS_TO_FINISH
             # The first steps are slow, and would make the estimate swallow the whole time.
-            seconds -= min(steps * self._pace(), seconds / 3)
-            self._time_spent = max(self._time_spent, self._seconds() / max(seconds, 1e-3))
+            seconds = max(
+                self._seconds_allowed - steps * self._pace(), self._seconds_allowed * 2 / 3
+            )
+            self._time_spent = max(self._time_spent, self._seconds() / seconds)
             progress.minutes_used_up = settings.minutes if self._time_spent >= 1 else None
         reached = int(min(1, self._time_spent) * settings.num_train_steps)
         self._display.reach(max(progress.step, reached))

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,7 +53,8 @@ class Parent:
         own = self.record.settings
         has_own_encoders = own.custom_encoder and settings.custom_encoder
         for name in sorted(_KEPT - ({"encoder_type"} if has_own_encoders else set())):
-            if getattr(own, name) not in (None, getattr(settings, name)):
+            is_unnamed = name in ("src", "tgt") and getattr(own, name) is None
+            if getattr(own, name) != getattr(settings, name) and not is_unnamed:
                 raise RattanError(
                     f"{self.folder.path} has {name} ({flag(name)}) {getattr(own, name)}, which "
                     f"fine-tuning cannot change to {getattr(settings, name)}: leave it out"
@@ -65,10 +67,15 @@ class Parent:
                 f"{self.folder.path} translates from {own.src} to {own.tgt}: "
                 "give the two files the other way round"
             )
-        for side, tokeniser in enumerate(self.codec.sides.values()):
-            is_text = side == 1 or self.codec.syntax is None
-            if is_text and not tokeniser.moses and looks_tokenised(corpus.specimens_of(side)):
+        for part, (side, tokeniser) in product(
+            corpus.corpora, enumerate(self.codec.sides.values())
+        ):
+            lines, style = part.specimens_of(side), tokeniser.moses
+            if (side == 0 and self.codec.syntax) or not looks_tokenised(lines):
+                continue
+            if not style or sum(style.restyle(line) != line for line in lines) > len(lines) / 20:
+                learnt_from = "text with other case or escapes" if style else "plain text"
                 raise RattanError(
-                    f"{corpus.first.paths[side]} is tokenised, but {self.folder.path} learnt from "
-                    "plain text: give plain text"
+                    f"{part.paths[side]} is tokenised, but {self.folder.path} learnt from "
+                    f"{learnt_from}: give plain text"
                 )

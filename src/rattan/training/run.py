@@ -68,7 +68,8 @@ def train(
     parent = Parent.open(Path(init_from)) if init_from else None
     request = Request.check(Corpora.open(train, dev, test), Path(out), wishes, parent)
     with prepare(request, Path(cache) if cache else None, display) as prepared:
-        machine = prepared.machine
+        # Or whichever run fills a shared cache would get less time to train than the others.
+        start, machine = time.perf_counter() if cache else start, prepared.machine
         describe_corpus(prepared, display, is_dev_held_out=dev is None)
         gpus = [machine.device] if machine.is_cuda else []
         with machine.in_use(), torch.random.fork_rng(devices=gpus):

@@ -2,6 +2,8 @@ import math
 
 import pytest
 import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rattan
 
@@ -12,6 +14,23 @@ OUTPUT, A, B = "Đây là cái ghế", "Đây là cái bàn", "Kia có cái gh�
 def test_the_worked_example(references, expected):
     score = rattan.score([OUTPUT], [[line] for line in references], order=2)
     assert round(score.bleu, 2) == expected
+
+
+@given(
+    st.lists(
+        st.lists(st.text("ab ,", max_size=14), min_size=4, max_size=4), min_size=1, max_size=5
+    ),
+    st.integers(1, 3),
+    st.integers(1, 5),
+)
+def test_bleu_is_sacrebleus_for_any_references_and_order(rows, references, order):
+    outputs, *truths = list(zip(*rows, strict=True))[: 1 + references]
+    score = rattan.score(outputs, truths, order=order, tokenize="13a")
+    metric = sacrebleu.BLEU(max_ngram_order=order)
+    expected = metric.corpus_score(outputs, truths)
+    assert score.bleu == pytest.approx(expected.score)
+    assert (score.precisions, score.brevity_penalty) == (expected.precisions, expected.bp)
+    assert score.signature.startswith(str(metric.get_signature()))
 
 
 def test_brevity():

@@ -1,6 +1,8 @@
 """BLEU's counts for each sentence, from which any subset or resample of a test set is scored."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +13,50 @@ Tallies = NDArray[np.int64]
 
 
 class Tallier:
-    """Reads the references once, for any number of outputs."""
+    """Counts as sacreBLEU does, after its tokenisers, but for all sentences at once."""
 
     def __init__(self, references: Sequence[Sequence[str]], tokenize: str, order: int = 4) -> None:
-        # `force` silences sacreBLEU's warning about tokenised text; the score is labelled instead.
-        self._metric = BLEU(
-            tokenize=tokenize, max_ngram_order=order, force=True, references=references
-        )
-        self.signature = f"{self._metric.get_signature()}" + f"|order:{order}" * (order != 4)
+        metric = BLEU(tokenize=tokenize, references=[[""]] * len(references))
+        self.signature = f"{metric.get_signature()}" + f"|order:{order}" * (order != 4)
+        self._tokenise, self._order = metric.tokenizer, order
+        self._ids: defaultdict[str, int] = defaultdict(count().__next__)
+        self._references = [self._encode(lines) for lines in references]
 
     def __call__(self, outputs: Sequence[str]) -> Tallies:
         """A row for each sentence."""
-        # sacreBLEU's own significance tests use this; `sentence_score` would reread the references.
-        return np.array(self._metric._extract_corpus_statistics(outputs, None), np.int64)
+        texts = [self._encode(outputs), *self._references]
+        words, lengths = np.concatenate([ids for ids, _ in texts]), np.stack([n for _, n in texts])
+        line = np.repeat(np.arange(lengths.size), lengths.ravel())
+        text, sentence = np.divmod(line, len(outputs))
+        ends, starts = lengths.cumsum()[line], np.arange(len(words))
+
+        # Two places get the same number if they start the same n-gram of the same sentence.
+        numbers, matched = sentence, []
+        for size in range(self._order):
+            fits = starts + size < ends[starts]
+            starts = starts[fits]
+            longer = numbers[fits] * len(self._ids) + words[starts + size]
+            distinct, numbers = np.unique(longer, return_inverse=True)
+            counts = np.bincount(
+                numbers * len(texts) + text[starts], minlength=len(distinct) * len(texts)
+            )
+            written, *wanted = counts.reshape(-1, len(texts)).T
+            owners = np.empty_like(distinct)
+            owners[numbers] = sentence[starts]
+            clipped = np.minimum(written, np.max(wanted, axis=0))
+            matched.append(np.bincount(owners, clipped, minlength=len(outputs)))
+
+        own, others = lengths[0], np.sort(lengths[1:], axis=0)
+        # Of two references as near in length, the shorter counts.
+        nearest = others[np.abs(others - own).argmin(axis=0), np.arange(len(own))]
+        totals = [(own - size).clip(min=0) for size in range(self._order)]
+        return np.stack([own, nearest, *matched, *totals], axis=1).astype(np.int64)
+
+    def _encode(self, lines: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """A number for each token, end to end, and each line's length."""
+        sentences = [self._tokenise(line).split() for line in lines]
+        ids = np.fromiter(map(self._ids.__getitem__, chain.from_iterable(sentences)), np.int64)
+        return ids, np.array([len(tokens) for tokens in sentences], np.int64)
 
 
 def bleu_in_full(

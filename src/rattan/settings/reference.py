@@ -20,6 +20,9 @@ file, or a keyword of `rattan.train`. Flags beat the config file, which beats th
 file may name its base, as in `preset = "iwslt15"`. A switch alone means true: `--residual`,
 `--residual false`.
 
+The defaults below are those of `--adapt false`. Without a preset, and with `rnn` and `transformer`,
+Rattan [chooses many of them](training.md#what-rattan-chooses) for the corpus and the machine.
+
 The search settings are stored as the model's own, and `rattan translate` can replace them. The
 machine settings apply to every command that runs a model.
 """

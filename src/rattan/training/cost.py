@@ -27,7 +27,7 @@ _SECONDS_TO_START = 10.0
 # The share of the best matrix rate that training reaches, and the seconds that one layer costs for
 # each call and for each number that it puts out. The CPU's are fitted to runs on Multi30k and
 # IWSLT15, and the GPU's are guesses.
-_CPU_COSTS, _GPU_COSTS = (0.7, 1.5e-4, 2e-8), (0.3, 4e-5, 1e-10)
+_CPU_COSTS, _GPU_COSTS = (0.7, 1.5e-4, 4e-8), (0.3, 4e-5, 1e-10)
 _NOMINAL_CORE_RATE, _NOMINAL_GPU_RATE = 1e11, 5e13
 
 

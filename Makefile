@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 RIVALS_BIN := $(BIN:.venv/%=.venv-rivals/%)
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 gpu-trees needs-gpu needs-data
+.PHONY: install demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 gpu-trees gpu-quality needs-gpu needs-data
 
 demo: $(INSTALLED)
 	$(BIN)/rattan demo
@@ -53,6 +53,10 @@ gpu-tests: needs-gpu
 
 gpu-iwslt15: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)"
+
+gpu-quality: needs-gpu needs-data
+	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)" --preset rnn --minutes 8
+	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)" --preset transformer --minutes 8
 
 gpu-speed: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.train_speed "$(DATA)" --units 512 --reports 3 --rivals $(RIVALS_PYTHON)

@@ -1,6 +1,7 @@
 """The whole `iwslt15` command, English to Vietnamese: its wall time and its BLEU on tst2013.
 
-Further flags go to `rattan train`. The compiler's cache starts empty, as it does for a new user.
+Further flags, such as another --preset, go to `rattan train`. The compiler's cache starts empty,
+as it does for a new user.
 """
 
 import argparse

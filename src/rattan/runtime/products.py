@@ -21,7 +21,7 @@ def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
     return product
 
 
-# The compiler refuses oneDNN's own operator when a packed weight is an argument, not a constant.
+# The compiler refuses oneDNN's own operator when its weight is an argument, not a constant.
 # It leaves alone an operator that it does not know.
 torch.library.define("rattan::packed_linear", "(Tensor x, Tensor weight, Tensor? bias) -> Tensor")
 torch.library.impl("rattan::packed_linear", "CompositeExplicitAutograd", _onednn_linear)
@@ -34,7 +34,10 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     """(rows, inner) by (inner, columns), for operands that are used once."""
     # torch.mm sends float32 to MKL, which runs at half of oneDNN's rate on AMD processors.
     if left.dtype == torch.float32 and _suits_onednn(left):
-        return _onednn_linear(left.contiguous(), right.T, None)
+        is_traced = torch.compiler.is_compiling()
+        linear = torch.ops.rattan.packed_linear.default if is_traced else _onednn_linear
+        product: Tensor = linear(left.contiguous(), right.T, None)
+        return product
     return left @ right
 
 

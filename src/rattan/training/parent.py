@@ -47,12 +47,16 @@ class Parent:
                 f"add --encoder-type {named}"
             )
         inherited = {*_KEPT, "parser", *SearchSettings.model_fields}
+        if not settings.has_transformer:
+            inherited.remove("feedforward_size")
         return settings.model_dump(include=inherited) | dict(wishes)
 
     def refuse_misfit(self, settings: Settings, corpus: Mixture) -> None:
         own = self.record.settings
         has_own_encoders = own.custom_encoder and settings.custom_encoder
-        for name in sorted(_KEPT - ({"encoder_type"} if has_own_encoders else set())):
+        kept = _KEPT - ({"encoder_type"} if has_own_encoders else set())
+        # In the order of their declarations, where a setting comes before those that follow it.
+        for name in filter(kept.__contains__, Settings.model_fields):
             is_unnamed = name in ("src", "tgt") and getattr(own, name) is None
             if getattr(own, name) != getattr(settings, name) and not is_unnamed:
                 raise RattanError(

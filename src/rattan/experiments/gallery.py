@@ -15,11 +15,7 @@ _FEWEST_WORDS, _MOST_WORDS = 8, 16
 
 def gallery(plan: Plan) -> list[Heading | Plot]:
     """The model is chosen by dev BLEU, and the sentences by their length alone."""
-    runs = [
-        run
-        for run in (*plan.chosen, *plan.others)
-        if run.outcome() and run.request.settings.attention != "none"
-    ]
+    runs = [run for run in plan.finished() if run.request.settings.attention != "none"]
     if not (runs and plan.study.gallery):
         return []
     best = max(runs, key=lambda run: info(run.folder)["dev"]["bleu"])

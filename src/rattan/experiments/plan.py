@@ -70,6 +70,9 @@ class Plan:
     others: list[Run]
     """Of the variants that were not asked for. Those that have finished are reported too."""
 
+    def finished(self) -> list[Run]:
+        return [run for run in (*self.chosen, *self.others) if run.outcome()]
+
 
 def plan_study(
     study: Study,

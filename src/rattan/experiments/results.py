@@ -50,9 +50,8 @@ class Results:
 
 def gather(plan: Plan, failures: Mapping[str, str]) -> Results:
     finished: dict[str, list[Run]] = {name: [] for name in plan.study.variants}
-    for run in (*plan.chosen, *plan.others):
-        if run.outcome():
-            finished[run.variant].append(run)
+    for run in plan.finished():
+        finished[run.variant].append(run)
     finished = {name: runs for name, runs in finished.items() if runs}
     directions = [
         {name: runs for name, runs in finished.items() if runs[0].is_reversed == is_reversed}

@@ -31,10 +31,13 @@ class Progress(BaseModel):
     It is kept apart so that a run which is later given more steps goes on as if it had not ended.
     """
 
+    def is_out_of_patience(self, settings: TrainingSettings) -> bool:
+        return 0 < settings.patience <= self.checks_since_best
+
     def is_over(self, settings: TrainingSettings) -> bool:
         return (
             self.step >= settings.num_train_steps
-            or 0 < settings.patience <= self.checks_since_best
+            or self.is_out_of_patience(settings)
             or (settings.minutes or math.inf) <= (self.minutes_used_up or 0)
         )
 

@@ -73,7 +73,7 @@ class Loop:
                     raise KeyboardInterrupt
                 if is_save_due:
                     self._save(log)
-        if 0 < settings.patience <= progress.checks_since_best:
+        if progress.is_out_of_patience(settings):
             self._display.say(f"Stopped early: no gain in {settings.patience} dev checks.")
 
     def _time_allowed(self, seconds_to_start: float) -> float:

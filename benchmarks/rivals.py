@@ -14,6 +14,15 @@ _SPEED = r"\d+/\s*(\d+) tok/s"
 _STEPS = 12_000
 _LONGEST = 50
 
+EOLE_LSTM: dict[str, Any] = {
+    "architecture": "custom",
+    "layers": 2,
+    "input_feed": 1,
+    "embeddings": {"position_encoding_type": None},
+    "encoder": {"encoder_type": "brnn"},
+    "decoder": {"decoder_type": "rnn"},
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -29,19 +38,40 @@ def are_installed(python: str) -> bool:
     return subprocess.run([python, "-c", probe]).returncode == 0
 
 
-def rival_trainers(python: str, job: Job) -> list[Trainer]:
-    """Each rival's `iwslt15` LSTM, at every precision that it offers on the device."""
-    _ready(job)
-    half = ["fp16"] if job.gpu else []
+def recurrent_trainers(python: str, job: Job, **changes: Any) -> list[Trainer]:
+    """Each rival's `iwslt15` LSTM, at every precision that it offers, the likely fastest first."""
+    attention = {"global_attention": changes.get("global_attention", "general")}
+    cell = {"rnn_type": changes.get("rnn_type", "LSTM")}
+    model = EOLE_LSTM | {"layers": changes.get("layers", 2)}
+    model |= {"encoder": model["encoder"] | cell, "decoder": model["decoder"] | cell | attention}
     return [
-        *(_opennmt(python, job, precision) for precision in ["fp32", *half]),
-        *(_eole(python, job, precision) for precision in ["fp32", "bf16", *half]),
+        *(eole(python, job, precision, model) for precision in eole_precisions(job)),
+        *(opennmt(python, job, precision, **changes) for precision in opennmt_precisions(job)),
     ]
+
+
+def eole_transformer(*, layers: int, heads: int, feedforward_size: int) -> dict[str, Any]:
+    return {
+        "architecture": "transformer",
+        "layers": layers,
+        "heads": heads,
+        "transformer_ff": feedforward_size,
+        "mlp_activation_fn": "gelu",
+        "embeddings": {"position_encoding_type": "SinusoidalConcat"},
+    }
+
+
+def opennmt_precisions(job: Job) -> list[str]:
+    return ["fp32", "fp16"] if job.gpu else ["fp32"]
+
+
+def eole_precisions(job: Job) -> list[str]:
+    return ["bf16", *opennmt_precisions(job)]
 
 
 def opennmt_gru(python: str, job: Job) -> list[Trainer]:
     """The `dl4mt` preset's sizes and recipe, with additive attention and input feeding."""
-    _ready(job)
+    ready(job)
     like_dl4mt = {
         "rnn_type": "GRU",
         "layers": 1,
@@ -50,16 +80,17 @@ def opennmt_gru(python: str, job: Job) -> list[Trainer]:
         "optim": "adadelta",
         "dropout": [0.0],
     }
-    precisions = ["fp32", "fp16"] if job.gpu else ["fp32"]
-    return [_opennmt(python, job, precision, **like_dl4mt) for precision in precisions]
+    return [opennmt(python, job, precision, **like_dl4mt) for precision in opennmt_precisions(job)]
 
 
-def _ready(job: Job) -> None:
+def ready(job: Job) -> Job:
+    job.work.mkdir(parents=True, exist_ok=True)
     for language in ("en", "vi"):
         # They want a count beside each word, and add the special tokens themselves.
         words = (job.corpus / f"vocab.{language}").read_bytes().splitlines()[3:]
         (job.work / f"vocab.{language}").write_bytes(b"".join(word + b"\t1\n" for word in words))
     stub_unused_imports(job.work)
+    return job
 
 
 def stub_unused_imports(work: Path) -> None:
@@ -83,7 +114,7 @@ def eole_trainer(name: str, python: str, config: dict[str, Any], job: Job, longe
     return _trainer(name, [python, "-m", "eole.bin.main", "train"], config, job)
 
 
-def _opennmt(python: str, job: Job, precision: str, **changes: Any) -> Trainer:
+def opennmt(python: str, job: Job, precision: str, **changes: Any) -> Trainer:
     model = {
         "encoder_type": "brnn",
         "layers": 2,
@@ -97,19 +128,12 @@ def _opennmt(python: str, job: Job, precision: str, **changes: Any) -> Trainer:
     return _trainer(f"OpenNMT-py {precision}", [python, "-m", "onmt.bin.train"], config, job)
 
 
-def _eole(python: str, job: Job, precision: str) -> Trainer:
+def eole(python: str, job: Job, precision: str, model: dict[str, Any], **changes: Any) -> Trainer:
+    training = _recipe(job) | {"compute_dtype": precision, "model_path": str(job.work / "eole")}
+    embeddings = model["embeddings"] | {"word_vec_size": job.units}
     config = _data(job) | {
-        "training": _recipe(job)
-        | {"compute_dtype": precision, "model_path": str(job.work / "eole")},
-        "model": {
-            "architecture": "custom",
-            "layers": 2,
-            "hidden_size": job.units,
-            "input_feed": 1,
-            "embeddings": {"word_vec_size": job.units, "position_encoding_type": None},
-            "encoder": {"encoder_type": "brnn"},
-            "decoder": {"decoder_type": "rnn"},
-        },
+        "training": training | changes,
+        "model": model | {"hidden_size": job.units, "embeddings": embeddings},
     }
     return eole_trainer(f"Eole {precision}", python, config, job, _LONGEST)
 
@@ -155,5 +179,10 @@ def _recipe(job: Job) -> dict[str, Any]:
 def _trainer(name: str, command: list[Any], config: dict[str, Any], job: Job) -> Trainer:
     path = job.work / f"{name.replace(' ', '-')}.yaml"
     path.write_text(json.dumps(config), encoding="utf-8")  # JSON is also YAML.
-    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(job.work)]))
-    return Trainer(name, [*command, "-config", path], _SPEED, {"PYTHONPATH": search_path})
+    return Trainer(name, [*command, "-config", path], _SPEED, environment(job.work))
+
+
+def environment(work: Path) -> dict[str, str]:
+    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(work)]))
+    # OpenNMT-py's checkpoints are pickles.
+    return {"PYTHONPATH": search_path, "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}

@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from sentencepiece import SentencePieceProcessor
 
 import rattan
 from benchmarks.rivals import Job, eole_trainer, stub_unused_imports
-from benchmarks.watch import Trainer, measure
+from benchmarks.watch import Trainer, measure, run
 from rattan.text.lines import read_lines
 
 _BATCH = 64
@@ -43,10 +44,10 @@ def main() -> None:
         + "|---" * 6
         + "|"
     )
-    for name, run in {"Rattan": run_rattan, "Eole": run_eole}.items():
+    for name, toolkit in {"Rattan": run_rattan, "Eole": run_eole}.items():
         kept = options.out / f"{name}.json"
         if not kept.exists() and (name == "Rattan" or options.rivals):
-            kept.write_text(json.dumps(run(options)), encoding="utf-8")
+            kept.write_text(json.dumps(toolkit(options)), encoding="utf-8")
         if kept.exists():
             seconds, steps, *outputs = json.loads(kept.read_bytes())
             dev, test = (
@@ -89,7 +90,7 @@ def run_eole(options: argparse.Namespace) -> list[Any]:
 
     trainer = _eole(options, work, steps)
     start = _processor_seconds()
-    _run(trainer.command, trainer, work / "train.log")
+    run(trainer, work / "train.log")
     seconds = _processor_seconds() - start
     sources = [_segmented(source, files[0]) for files in (options.dev, options.test)]
     _write(work / "input", sources[0] + sources[1])
@@ -102,7 +103,8 @@ def run_eole(options: argparse.Namespace) -> list[Any]:
         work / "input",
     ]
     predict += ["-output", work / "output", "-beam_size", "5", "-length_penalty", "avg"]
-    _run([*predict, "-max_length", "150", "-batch_size", "64"], trainer, work / "predict.log")
+    predict += ["-max_length", "150", "-batch_size", "64"]
+    run(replace(trainer, command=predict), work / "predict.log")
     outputs = [target.decode(line.split()) if line else "" for line in read_lines(work / "output")]
     return [seconds, steps, outputs[: len(sources[0])], outputs[len(sources[0]) :]]
 
@@ -169,13 +171,6 @@ def _segmented(pieces: SentencePieceProcessor, path: Path) -> list[str]:
 
 def _write(path: Path, lines: list[str]) -> None:
     path.write_bytes("".join(f"{line}\n" for line in lines).encode())
-
-
-def _run(command: Any, trainer: Trainer, log: Path) -> None:
-    with log.open("wb") as output:
-        environment = os.environ | dict(trainer.environment)
-        if subprocess.run(command, stdout=output, stderr=output, env=environment).returncode:
-            raise SystemExit(f"Eole failed:\n{log.read_text('utf-8')[-2000:]}")
 
 
 if __name__ == "__main__":

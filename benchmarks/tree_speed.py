@@ -14,8 +14,8 @@ import torch
 import rattan
 from benchmarks.corpus import unpack_iwslt15
 from benchmarks.rivals import Job, are_installed, opennmt_gru
-from benchmarks.train_speed import print_table, rattan_trainer
-from benchmarks.watch import measure
+from benchmarks.train_speed import rattan_trainer
+from benchmarks.watch import Measurement, measure
 from rattan.data.batches import pad_source
 from rattan.data.codec import Codec, Syntax
 from rattan.data.encoded import Sentences
@@ -97,6 +97,18 @@ def time_encoder(preset: str, trees: list[Tree], words: Words, device: str) -> t
             seconds_of(recursive, 1, machine.device),
         )
     return len(trees) / fast, len(trees) / slow
+
+
+def print_table(results: dict[str, Measurement], job: Job, baseline: str) -> None:
+    print(f"\n{job.units} units on the {'GPU' if job.gpu else 'CPU'}, torch {torch.__version__}\n")
+    print(f"| Trainer | Target tokens/s | Range | Against {baseline} | Peak memory, MB |")
+    print("|---|---|---|---|---|")
+    for name, result in results.items():
+        spread = f"{min(result.speeds):,.0f} to {max(result.speeds):,.0f}"
+        ratio = result.speed / results[baseline].speed
+        on_gpu = f", and {result.peak_gpu_megabytes:,.0f} on the GPU" if job.gpu else ""
+        memory = f"{result.peak_megabytes:,.0f}{on_gpu}"
+        print(f"| {name} | {result.speed:,.0f} | {spread} | {ratio:.2f} | {memory} |", flush=True)
 
 
 def main() -> None:

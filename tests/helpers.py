@@ -10,6 +10,7 @@ from rattan.data.encoded import EncodedCorpus
 from rattan.models.network import Network
 from rattan.runtime.linear import set_precision
 from rattan.settings.resolve import resolve_settings
+from rattan.training.learner import seed_from
 
 ENTRIES = 11
 PAIRS = [([3, 4, 5, 6, 7], [8, 9]), ([10], [3, 4, 5, 6]), ([5, 0, 5], [7])]
@@ -43,6 +44,16 @@ def random_network(entries=ENTRIES, dtype=torch.float64, seed=0, spread=0.6, **s
 
 def batch_of(pairs=PAIRS, grid=TIGHT, tree_kind=None):
     return pad_batch(EncodedCorpus.of(pairs, tree_kind), np.arange(len(pairs)), grid)
+
+
+def accumulate(learner, batch, step):
+    seed_from(learner.network.settings.random_seed, step + 1)
+    learner.accumulate(batch, int(batch.is_label[0].sum()))
+
+
+def take_step(learner, batch, step):
+    accumulate(learner, batch, step)
+    learner.update(step)
 
 
 def gradients_of(loss, network):

@@ -115,7 +115,9 @@ def test_weights_say_how_often_each_corpus_is_seen():
     whole = EncodedCorpus.of([([3], [3])] * 30)
     corpus = EncodedCorpus(whole.source, whole.target, {}, sizes=[10, 20])
     order = BatchOrder(corpus, resolve_settings(corpus_weights="5,2", batch_size=4))
-    seen = np.bincount(np.concatenate([order[step] for step in range(order.steps_per_epoch)]))
+    seen = np.bincount(
+        np.concatenate([order[step][0] for step in range(int(order.steps_per_epoch))])
+    )
     assert (seen[:10].sum(), set(seen[:10]), set(seen[10:])) == (25, {2, 3}, {1})
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from rattan.cli.main import _COMMANDS
+from rattan.cli.main import COMMANDS
 from tests.helpers import TINY, as_flags, contents_of, write_lines
 
 
@@ -123,7 +123,7 @@ def test_bad_input_gets_one_line_and_touches_nothing(
 
 def test_help_score_and_compare_never_import_torch(tmp_path):
     file = str(write_lines(tmp_path / "a", ["a b c d"]))
-    helps = [[name, "--help"] for name in _COMMANDS]
+    helps = [[name, "--help"] for name in COMMANDS]
     scores = [
         ["score", file, "--ref", file],
         ["compare", file, file, "--ref", file, "--source", file],

@@ -6,19 +6,25 @@ from hypothesis import strategies as st
 from rattan import RattanError
 from rattan.data.batches import BatchOrder, Grid, cut_into_batches
 from rattan.data.codec import Codec
+from rattan.data.corpus import Corpus
 from rattan.data.encoded import EncodedCorpus, encode_corpus
 from rattan.settings.resolve import resolve_settings
 from rattan.settings.schema import TextSettings
 from rattan.text.tokeniser import Tokeniser
 from rattan.text.words import Words
-from tests.helpers import batch_of
+from tests.helpers import batch_of, write_lines
 
 CODEC = Codec(*[Tokeniser(Words("abc", plain_text=False), None)] * 2)
 TEXT = [("a", "b"), ("", "a"), ("a b c", "c"), ("b", ""), ("c", "a b")]
 
 
-def encode(folder, text=TEXT, key="key", **settings):
-    return encode_corpus([text], CODEC, TextSettings(src_max_len=2, **settings), folder, key)
+def encode(folder, text=TEXT, **settings):
+    files = [
+        write_lines(folder / f"{side}.txt", lines)
+        for side, lines in enumerate(zip(*text, strict=True))
+    ]
+    limits = TextSettings(src_max_len=2, **settings)
+    return encode_corpus([Corpus.open(files, "train")], CODEC, limits, folder, threads=1)
 
 
 def test_blank_and_long_pairs_are_dropped_whole_and_counted(tmp_path):
@@ -40,10 +46,9 @@ def test_nothing_left_is_an_error(tmp_path):
 
 def test_the_corpus_is_encoded_once_and_mapped(tmp_path):
     encode(tmp_path)
-    again = encode(tmp_path, text=[])
+    again = encode(tmp_path, TEXT[:1])
     assert isinstance(again.source.ids, np.memmap)
     assert len(again) == 2
-    assert len(encode(tmp_path, TEXT[:1], key="other")) == 1
 
 
 def test_a_damaged_cache_is_rebuilt(tmp_path):
@@ -77,14 +82,14 @@ def test_each_epoch_has_every_pair_once_with_little_padding(batch_tokens):
     targets = sources + random.integers(-4, 5, 5000)
     corpus = EncodedCorpus.of([([3] * s, [3] * t) for s, t in zip(sources, targets, strict=True)])
     order = BatchOrder(corpus, resolve_settings(batch_size=32, batch_tokens=batch_tokens))
-    steps = order.steps_per_epoch
-    first, second = ([order[start + step] for step in range(steps)] for start in (0, steps))
+    steps = int(order.steps_per_epoch)
+    first, second = ([order[start + step][0] for step in range(steps)] for start in (0, steps))
     for epoch in (first, second):
         assert sorted(np.concatenate(epoch)) == list(range(5000))
         for side in (sources, targets):
             assert sum(len(batch) * side[batch].max() for batch in epoch) < 1.15 * side.sum()
     assert np.concatenate(first).tolist() != np.concatenate(second).tolist()
-    assert order[3].tolist() == first[3].tolist()
+    assert order[3][0].tolist() == first[3].tolist()
 
 
 @pytest.mark.parametrize("batch_tokens", [None, 600])
@@ -93,8 +98,8 @@ def test_buckets_mix_lengths_within_a_range(batch_tokens):
     corpus = EncodedCorpus.of([([3] * length, [3]) for length in lengths])
     settings = resolve_settings("nmt", unit_type="gru", batch_tokens=batch_tokens)
     order = BatchOrder(corpus, settings)
-    steps = order.steps_per_epoch
-    epoch = [order[step] for step in range(steps, 2 * steps)]
+    steps = int(order.steps_per_epoch)
+    epoch = [order[step][0] for step in range(steps, 2 * steps)]
     assert sorted(np.concatenate(epoch)) == list(range(3000))
     assert np.median([np.ptp(lengths[batch]) for batch in epoch]) == 9
     assert sum(np.ptp(lengths[batch] // 10) > 0 for batch in epoch) < 5

@@ -8,7 +8,7 @@ import rattan
 from rattan.data.batches import TIGHT
 from rattan.runtime.machine import Machine
 from rattan.training.learner import Learner
-from tests.helpers import PAIRS, TINY, batch_of, metrics_of, random_network
+from tests.helpers import PAIRS, TINY, accumulate, batch_of, metrics_of, random_network, take_step
 from tests.test_tree_encoders import HEADS, pairs_of, tree_of
 
 pytestmark = pytest.mark.gpu
@@ -39,8 +39,8 @@ def test_replayed_graphs_train_as_the_cpu_does(variant, compiled):
     if compiled:
         assert gpu.compile(batch_of(PAIRS, gpu.grid)) is None
     for step, pairs in enumerate(SHAPES):
-        cpu.step(batch_of(pairs, TIGHT), step)
-        gpu.step(batch_of(pairs, gpu.grid), step)
+        take_step(cpu, batch_of(pairs, TIGHT), step)
+        take_step(gpu, batch_of(pairs, gpu.grid), step)
     assert_close(gpu.network.weights(), cpu.network.weights(), rtol=1e-3, atol=1e-4)
     assert gpu.take_totals() == pytest.approx(cpu.take_totals(), rel=1e-3)
 
@@ -56,8 +56,8 @@ def test_tree_encoders_replay_with_other_trees_of_the_same_shape(preset, compile
     if compiled:
         assert gpu.compile(batch_of(pairs, gpu.grid, kind)) is None
     for step, part in enumerate([pairs, pairs[::-1], pairs[1:], pairs * 3]):
-        cpu.step(batch_of(part, TIGHT, kind), step)
-        gpu.step(batch_of(part, gpu.grid, kind), step)
+        take_step(cpu, batch_of(part, TIGHT, kind), step)
+        take_step(gpu, batch_of(part, gpu.grid, kind), step)
     assert_close(gpu.network.weights(), cpu.network.weights(), rtol=1e-3, atol=1e-4)
 
 
@@ -66,7 +66,7 @@ def test_dropout_in_a_graph_follows_the_step():
     gradient, found = learner.network.projection.weight.grad, []
     for step in (0, 1, 0):
         gradient.zero_()
-        learner.accumulate(batch_of(PAIRS, learner.grid), step)
+        accumulate(learner, batch_of(PAIRS, learner.grid), step)
         found.append(gradient.clone())
     assert_close(found[0], found[2])
     assert not torch.allclose(found[0], found[1], atol=1e-3)

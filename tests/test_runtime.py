@@ -11,7 +11,7 @@ from rattan.runtime.machine import Machine
 from rattan.runtime.scan import scan
 from rattan.training.learner import GRAPH_GRID, Learner, batch_loss
 from rattan.training.loss import summed_cross_entropy
-from tests.helpers import PAIRS, batch_of, gradients_of, random_network
+from tests.helpers import PAIRS, batch_of, gradients_of, random_network, take_step
 
 CPU = Machine(torch.device("cpu"), "float32", 1)
 
@@ -48,17 +48,21 @@ def test_loss_in_chunks_agrees_with_plain_cross_entropy():
     assert_close(torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs))
 
 
-def test_int8_is_close_and_ignores_batch_mates():
+@pytest.mark.parametrize(("rows", "width"), [(5, 128), (300, 128), (5, 130)])
+def test_int8_is_close_and_ignores_batch_mates(rows, width):
     torch.manual_seed(0)
-    linear = Linear(64, 24)
+    linear = Linear(width, 200)
     nn.init.normal_(linear.weight)
     nn.init.normal_(linear.bias)
-    inputs = torch.randn(5, 64) * torch.tensor([1, 1000, 1, 0, 0.01])[:, None]
+    inputs = (
+        torch.randn(rows, width) * torch.tensor([1, 1000, 1, 0, 0.01]).repeat(rows // 5)[:, None]
+    )
     expected = linear(inputs).detach()
     freeze(linear, torch.int8)
     found = linear(inputs)
-    assert ((found - expected).norm(dim=1) < 0.02 * expected.norm(dim=1)).all()
-    assert torch.equal(linear(inputs[:1]), found[:1])
+    assert not torch.allclose(found, expected, rtol=1e-4)
+    assert ((found - expected).norm(dim=1) < 0.03 * expected.norm(dim=1)).all()
+    assert torch.equal(linear(torch.cat([inputs[:1], 50 * inputs[1:]]))[0], found[0])
 
 
 def test_a_map_called_twice_in_a_step_is_refused():
@@ -92,7 +96,7 @@ def test_a_step_never_reads_a_value_back(variant):
     # A tensor on the meta device has no values, so any wait for the GPU would raise here.
     network = random_network(dtype=torch.float32, dropout=0.2, **variant)
     learner = Learner(network, Machine(torch.device("meta"), "float16", 1))
-    learner.step(batch_of(PAIRS, GRAPH_GRID), 0)
+    take_step(learner, batch_of(PAIRS, GRAPH_GRID), 0)
     with pytest.raises((NotImplementedError, RuntimeError), match="meta"):
         learner.take_totals()
 

@@ -2,11 +2,13 @@ import math
 from collections import Counter
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 
 from rattan.search.beam import Penalties, beam_search
 from rattan.search.decoding import Decoding
+from rattan.search.ensemble import Ensemble
 from rattan.search.single import greedy_search, sample
 from rattan.text.vocabulary import END, START, UNKNOWN
 from tests.equations import Equations
@@ -31,8 +33,10 @@ def tiny_network(seed=0, **settings):
     return random_network(entries=5, seed=seed, spread=1.2, **settings).eval()
 
 
-def decoding_of(network, sources=SOURCES):
-    return Decoding([network], batch_of([(source, [3]) for source in sources]).source)
+def decoding_of(network, sources=SOURCES, **options):
+    return Decoding(
+        Ensemble([network]), batch_of([(source, [3]) for source in sources]).source, **options
+    )
 
 
 def scorer(network, source, length_weight=0, coverage_weight=0):
@@ -60,7 +64,7 @@ def assert_same(hypotheses, outputs, score):
 def test_a_wide_beam_is_exhaustive_search(length_weight, coverage_weight, architecture):
     network = tiny_network(attention_architecture=architecture)
     penalties = Penalties(length_weight=length_weight, coverage_weight=coverage_weight)
-    found = beam_search(decoding_of(network), torch.tensor(LIMITS), 200, penalties)
+    found = beam_search(decoding_of(network), np.array(LIMITS), 200, penalties)
     for hypotheses, source, limit in zip(found, SOURCES, LIMITS, strict=True):
         ended = [(*words, END) for n in range(1, limit) for words in product(WORDS, repeat=n)]
         outputs = [*ended, *product(WORDS, repeat=limit)]
@@ -74,7 +78,7 @@ def test_a_wide_beam_is_exhaustive_search(length_weight, coverage_weight, archit
 def test_a_narrow_beam_keeps_the_best_extensions(length_weight, coverage_weight, seed):
     network, width, limit = tiny_network(seed), 2, 6
     penalties = Penalties(length_weight=length_weight, coverage_weight=coverage_weight)
-    found = beam_search(decoding_of(network), torch.full((3,), limit), width, penalties)
+    found = beam_search(decoding_of(network), np.full(3, limit), width, penalties)
     for hypotheses, source in zip(found, SOURCES, strict=True):
         score, beam = scorer(network, source, length_weight, coverage_weight), [()]
         while len(max(beam, key=len)) < limit and any(END not in output for output in beam):
@@ -90,7 +94,7 @@ def test_a_narrow_beam_keeps_the_best_extensions(length_weight, coverage_weight,
 def test_dl4mt_ranks_by_log_probability_per_token():
     network = tiny_network(preset="dl4mt")
     penalties = Penalties(length_weight=1, coverage_weight=0, averages=True)
-    [found] = beam_search(decoding_of(network, SOURCES[:1]), torch.tensor([3]), 100, penalties)
+    [found] = beam_search(decoding_of(network, SOURCES[:1]), np.array([3]), 100, penalties)
     equations = TreeEquations(network.settings, dict(network.named_parameters()))
 
     def score(output):
@@ -105,7 +109,7 @@ def test_dl4mt_ranks_by_log_probability_per_token():
 @pytest.mark.parametrize("seed", range(3))
 def test_greedy_search_takes_the_likeliest_token(attention, seed):
     network = tiny_network(seed, attention=attention)
-    found = greedy_search(decoding_of(network), torch.tensor(LIMITS))
+    found = greedy_search(decoding_of(network), np.array(LIMITS))
     for hypothesis, source, limit in zip(found, SOURCES, LIMITS, strict=True):
         score, output = scorer(network, source), ()
         while END not in output and len(output) < limit:
@@ -117,7 +121,7 @@ def test_greedy_search_takes_the_likeliest_token(attention, seed):
 def test_samples_follow_the_tempered_distribution(temperature):
     network, count = tiny_network(), 4000
     draws = (torch.arange(count)[:, None] + 0.5) / count
-    limits = torch.ones(count, dtype=torch.long)
+    limits = np.ones(count, np.int64)
     found = sample(decoding_of(network, SOURCES[:1] * count), limits, temperature, draws)
     weights = {word: math.exp(scorer(network, SOURCES[0])((word,)) / temperature) for word in WORDS}
     expected = {word: count * weight / sum(weights.values()) for word, weight in weights.items()}
@@ -133,7 +137,7 @@ def test_finished_sentences_leave_the_batch(width):
         logits[:, END] = -1e9
 
     network.projection.register_forward_hook(never_end)
-    decoding, limits = decoding_of(network), torch.tensor(LIMITS)
+    decoding, limits = decoding_of(network), np.array(LIMITS)
     if width == 1:
         greedy_search(decoding, limits)
     else:

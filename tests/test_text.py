@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from rattan.text.lines import language_of, normalise, read_lines
 from rattan.text.moses import MosesStyle, looks_tokenised
 from rattan.text.subwords import Subwords
 from rattan.text.vocabulary import UNKNOWN
-from rattan.text.words import Words, join_plain_text, split_plain_text
+from rattan.text.words import Words, count_words, join_plain_text, split_plain_text
 from tests.helpers import write_lines
 
 LINES = ["Tiếng Việt rất đẹp.", "", "a\rb\x85c\u2028d\u2029e", "你好，世界。"]
@@ -69,7 +70,7 @@ def test_languages_come_from_file_names():
 def test_every_copy_of_a_held_out_sentence_leaves_training(tmp_path):
     sources = [form.format(n) for n in range(100) for form in ("Line {}.", "line  {}", "LINE {}!")]
     corpus = Corpus.open([write_lines(tmp_path / side, sources) for side in "ab"], "train")
-    remaining, dev = corpus.hold_out()
+    remaining, dev = corpus.hold_out(threads=1)
     assert len(dev) == 5
     assert len(list(remaining)) == 300 - 3 * 5
     held_numbers = {source.split()[1].strip(".") for source, _ in dev}
@@ -93,14 +94,19 @@ def test_chinese_is_split_into_words_and_joined_without_spaces():
 
 
 def test_the_most_frequent_words_fill_the_vocabulary():
-    words = Words.learn(["a b b c c c </s> </s>"], size=5, min_count=1, plain_text=False)
+    words = Words.learn(
+        count_words(["a b b c c c </s> </s>"], plain_text=False),
+        size=5,
+        min_count=1,
+        plain_text=False,
+    )
     assert words.words == ["<unk>", "<s>", "</s>", "c", "b"]
     assert words.encode(["b a </s> <s>"]) == [[4, UNKNOWN, UNKNOWN, UNKNOWN]]
 
 
 @pytest.mark.parametrize(("common", "keeps_rare"), [(10, True), (1000, False)])
 def test_rare_words_stay_only_where_they_are_much_of_the_text(common, keeps_rare):
-    words = Words.learn(["the"] * common + ["rare"], size=100, min_count=None, plain_text=False)
+    words = Words.learn(Counter(the=common, rare=1), size=100, min_count=None, plain_text=False)
     assert ("rare" in words.words) == keeps_rare
 
 

@@ -25,11 +25,13 @@ from rattan.training.updater import Updater
 from tests.helpers import (
     PAIRS,
     TINY,
+    accumulate,
     as_flags,
     batch_of,
     contents_of,
     metrics_of,
     random_network,
+    take_step,
     train,
     write_lines,
 )
@@ -65,7 +67,7 @@ def test_updates_agree_with_torch_optim(rule, clip):
     learner, expected = Learner(random_network(**settings), DOUBLE), random_network()
     optimiser = make_optimiser(expected.parameters())
     for step in range(4):
-        learner.step(batch_of(), step)
+        take_step(learner, batch_of(), step)
         optimiser.zero_grad()
         (batch_loss(expected, batch_of()) / len(PAIRS)).backward()
         assert torch.nn.utils.clip_grad_norm_(expected.parameters(), clip or math.inf) > 0.05
@@ -95,7 +97,7 @@ def test_a_smoothed_and_decayed_update_agrees_with_torchs(optimizer):
     loss = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.1, reduction="sum")
     (loss / len(PAIRS)).backward()
 
-    learner.accumulate(batch, 0)
+    accumulate(learner, batch, 0)
     for own, theirs in zip(learner.network.parameters(), expected.parameters(), strict=True):
         assert_close(own.grad, theirs.grad)
     learner.update(0)
@@ -114,14 +116,14 @@ def test_a_smoothed_and_decayed_update_agrees_with_torchs(optimizer):
 def test_a_gradient_that_is_not_finite_changes_nothing(rule, poison):
     settings = RULES[rule][0] if rule in RULES else {"optimizer": rule, "weight_decay": 0.1}
     learner = Learner(random_network(**settings), DOUBLE)
-    learner.step(batch_of(), 0)
+    take_step(learner, batch_of(), 0)
     before = {name: tensor.clone() for name, tensor in learner.state().items()}
-    learner.accumulate(batch_of(), 1)
+    accumulate(learner, batch_of(), 1)
     learner.network.source_embedding.weight.grad[3, 0] = poison
     learner.update(1)
     changed = {name for name, now in learner.state().items() if not torch.equal(now, before[name])}
     assert changed == {"skipped_in_a_row", "totals"}
-    learner.step(batch_of(), 2)
+    take_step(learner, batch_of(), 2)
     totals = learner.take_totals()
     assert (totals.updates, totals.skipped, learner.skipped_in_a_row()) == (2, 1, 0)
 
@@ -147,7 +149,7 @@ def test_the_average_is_of_recent_weights_and_leaves_training_alone():
     history = []
     for step in range(30):
         for learner in learners:
-            learner.step(batch_of(), step)
+            take_step(learner, batch_of(), step)
             with learner.as_kept() as network:
                 history.append(network.projection.weight.detach().clone())
     assert_close(*(learner.network.weights() for learner in learners), rtol=0, atol=0)
@@ -164,8 +166,8 @@ def test_loss_scaling_is_undone_and_backs_off():
     half = Learner(network, Machine(torch.device("cpu"), "float16", 1))
     half.state()["loss_scale"].fill_(2.0**20)
     while not half.take_totals().updates:
-        half.step(batch_of(), 0)
-    exact.step(batch_of(), 0)
+        take_step(half, batch_of(), 0)
+    take_step(exact, batch_of(), 0)
     assert 1 < half.state()["loss_scale"] < 2.0**20
     assert_close(network.weights(), exact.network.weights(), atol=5e-3, rtol=0, check_dtype=False)
 

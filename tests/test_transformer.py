@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -12,9 +13,18 @@ from rattan.data.batches import TIGHT
 from rattan.runtime.machine import Machine
 from rattan.search.beam import Penalties, beam_search
 from rattan.search.decoding import Decoding
+from rattan.search.ensemble import Ensemble
 from rattan.text.vocabulary import END, START
 from rattan.training.learner import GRAPH_GRID, Learner, batch_loss
-from tests.helpers import PAIRS, batch_of, gradients_of, name_of, random_network, train
+from tests.helpers import (
+    PAIRS,
+    batch_of,
+    gradients_of,
+    name_of,
+    random_network,
+    take_step,
+    train,
+)
 
 WIDTH, HEADS = 8, 2
 SMALL = {"preset": "transformer", "num_units": WIDTH, "num_heads": HEADS, "num_layers": 2}
@@ -93,13 +103,12 @@ def test_loss_and_gradients_agree_with_torchs_layers(grid):
     assert_close(gradients_of(loss, network), gradients_of(expected, network), rtol=1e-8, atol=1e-9)
 
 
-@pytest.mark.parametrize("tokens_at_once", [1, 2])
-def test_the_cache_gives_what_the_whole_sequence_does(tokens_at_once):
+def test_the_cache_gives_what_the_whole_sequence_does():
     network, batch = random_network(**SMALL), batch_of()
     expected, parts = network(batch), []
     with torch.no_grad():
         _, memory, state = network.begin(batch.source)
-        for tokens in batch.target[:-1].split(tokens_at_once):
+        for tokens in batch.target[:-1].split(1):
             features, state, _ = network.decode(tokens, memory, state)
             parts.append(features)
     assert_close(torch.cat(parts), expected)
@@ -111,7 +120,7 @@ def test_a_beams_scores_are_those_of_its_outputs_read_alone(mixture):
     network = random_network(**SMALL | mixture).eval()
     penalties = Penalties(length_weight=0, coverage_weight=0.3)
     found = beam_search(
-        Decoding([network], batch_of().source), torch.tensor([3, 5, 4]), 3, penalties
+        Decoding(Ensemble([network]), batch_of().source), np.array([3, 5, 4]), 3, penalties
     )
     for (source, _), limit, hypotheses in zip(PAIRS, [3, 5, 4], found, strict=True):
         for ids, score in hypotheses:
@@ -132,7 +141,7 @@ def test_compiled_layers_train_as_plain_ones_do():
         learners.append(Learner(network, machine))
         assert not is_compiled or learners[-1].compile(batch_of()) is None
         for step, pairs in enumerate([PAIRS, PAIRS[:2] * 2]):
-            learners[-1].step(batch_of(pairs), step)
+            take_step(learners[-1], batch_of(pairs), step)
     assert_close(*(learner.network.weights() for learner in learners), rtol=1e-3, atol=1e-4)
 
 

@@ -21,7 +21,14 @@ from rattan.text.tokeniser import Tokeniser
 from rattan.text.vocabulary import END, START
 from rattan.text.words import Words
 from rattan.training.learner import GRAPH_GRID, Learner, batch_loss
-from tests.helpers import ENTRIES, batch_of, gradients_of, name_of, random_network
+from tests.helpers import (
+    ENTRIES,
+    batch_of,
+    gradients_of,
+    name_of,
+    random_network,
+    take_step,
+)
 from tests.tree_equations import TreeEquations, nested
 
 # The last two cross their own arcs.
@@ -210,7 +217,7 @@ def test_a_step_has_few_shapes_and_never_reads_a_value_back(preset):
     batch = batch_of(
         pairs_of(network, list(map(tree_of, HEADS)))[0], GRAPH_GRID, network.encoder.reads
     )
-    learner.step(batch, 0)
+    take_step(learner, batch, 0)
     if preset != "dependency-sequences":
         tree = batch.source.tree
         widths = (tree.upward if preset == "constituency" else tree.schedule).widths

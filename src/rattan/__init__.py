@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rattan.evaluation.metrics import Score as Score
     from rattan.evaluation.metrics import score as score
     from rattan.experiments.run import experiment as experiment
+    from rattan.exporting.run import export as export
     from rattan.models.encoders.base import Encoded as Encoded
     from rattan.models.encoders.check import check_encoder as check_encoder
     from rattan.models.encoders.custom import CustomEncoder as CustomEncoder
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from rattan.reports.comparison import write_comparison as write_comparison
     from rattan.runtime.linear import Embedding as Embedding
     from rattan.search.loading import load as load
-    from rattan.search.translator import Translation as Translation
+    from rattan.search.lot import Translation as Translation
     from rattan.search.translator import Translator as Translator
     from rattan.syntax.files import read_trees as read_trees
     from rattan.syntax.parse import parse as parse
@@ -45,11 +46,12 @@ _HOMES = {
     "Linear": "models.encoders.custom",
     "RattanError": "errors",
     "Score": "evaluation.metrics",
-    "Translation": "search.translator",
+    "Translation": "search.lot",
     "Translator": "search.translator",
     "check_encoder": "models.encoders.check",
     "compare": "evaluation.comparison",
     "experiment": "experiments.run",
+    "export": "exporting.run",
     "info": "models.folder",
     "load": "search.loading",
     "parse": "syntax.parse",

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_ITEMS_PER_LINE = 10_000
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -43,7 +42,9 @@ class Display:
         self._bar: Progress | None = None
         self._last_step = 0
 
-    def track(self, items: Iterable[Item], total: int, activity: str = "Parsing") -> Iterator[Item]:
+    def track(
+        self, items: Iterable[Item], total: int, activity: str = "Parsing", every: int = 10_000
+    ) -> Iterator[Item]:
         """Pass `items` on, showing how many have gone by."""
         if sys.stderr.isatty():
             from rich.progress import track
@@ -52,7 +53,7 @@ class Display:
             return
         for count, item in enumerate(items, start=1):
             yield item
-            if count % _ITEMS_PER_LINE == 0:
+            if count % every == 0:
                 self.say(f"{activity}: {count:,}/{total:,}")
 
     def say(self, message: str) -> None:

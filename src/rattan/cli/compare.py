@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import rattan
-from rattan.cli.inputs import add_references, read_aligned
+from rattan.cli.inputs import read_aligned, take_languages
+from rattan.cli.scoring import add_references
 from rattan.errors import RattanError, RattanWarning
 from rattan.reports.comparison import comparison_document
 
@@ -30,10 +31,12 @@ def run(options: dict[str, Any]) -> None:
     inputs = [options["source"], *files, *options["ref"]]
     if page and Path(page).resolve() in [Path(file).resolve() for file in inputs]:
         raise RattanError(f"--html would overwrite {page}, which is being compared")
-    sources, *texts = read_aligned(inputs)
+    outputs, references, sources = read_aligned(
+        files, options["ref"], options["source"], take_languages(options)
+    )
     comparison = rattan.compare(
-        dict(zip(_names(files), texts, strict=False)),
-        texts[len(files) :],
+        dict(zip(_names(files), outputs, strict=True)),
+        references,
         sources,
         tokenize=options["tokenize"],
         examples=options["examples"],

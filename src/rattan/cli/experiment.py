@@ -14,7 +14,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME|FILE.toml --train SRC TGT --test SRC TGT --out DIR [OPTION]..."
     parser.epilog = "A setting that is given applies to every variant, as it is and not scaled."
     parser.add_argument("study", metavar="NAME|FILE.toml", help=", ".join(study_names()))
-    add_corpora(parser, needs_test=True)
+    add_corpora(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="for the runs and the report")
     parser.add_argument(
         "--only", action="append", default=[], metavar="VARIANT", help="may be repeated"

@@ -8,13 +8,14 @@ from rattan.settings.resolve import flag
 from rattan.settings.schema import Group
 
 
-def add_corpora(parser: argparse.ArgumentParser, *, needs_test: bool) -> None:
-    files: dict[str, Any] = {"nargs": 2, "metavar": ("SRC", "TGT")}
-    aligned = "aligned: a sentence a line, or SRC as .conllu or .ptb; may be repeated"
-    parser.add_argument("--train", required=True, action="append", help=aligned, **files)
+def add_corpora(parser: argparse.ArgumentParser) -> None:
+    files: dict[str, Any] = {"nargs": "+", "metavar": "FILE"}
+    aligned = "SRC TGT with a sentence a line, or one table, TMX or XLIFF file; may be repeated"
+    parser.add_argument("--train", action="append", help=aligned, **files)
     parser.add_argument("--dev", help="picks the best weights; held out if not given", **files)
-    scored = "translated and scored at the end"
-    parser.add_argument("--test", required=needs_test, help=scored, **files)
+    parser.add_argument("--test", help="translated and scored at the end", **files)
+    public = "a public corpus: iwslt15-en-vi, multi30k-en-de, wmt14-en-de, tatoeba-en-vi, ..."
+    parser.add_argument("--dataset", metavar="NAME", help=public)
 
 
 def add_settings(

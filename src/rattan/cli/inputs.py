@@ -1,37 +1,132 @@
-"""The line-aligned files that `score` and `compare` read."""
+"""What commands read: standard input, and the aligned files of `score` and `compare`."""
 
 import argparse
+import io
+import select
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 from pathlib import Path
+from typing import Any, NamedTuple, cast
 
-from rattan.errors import RattanError
-from rattan.evaluation.references import BLEU_TOKENISERS
-from rattan.syntax.files import read_text
-from rattan.text.lines import decode_lines
+from rattan.errors import RattanError, RattanWarning
+from rattan.syntax.files import refuse_unnamed_trees, sentence_reader
+from rattan.text.formats.bitext import BOTH, SOURCE, TARGET
+from rattan.text.formats.choosing import open_bitext
+from rattan.text.languages import UNNAMED, Languages
+from rattan.text.lines import decode_blocks
+
+_STANDARD_INPUT = "standard input"
+# A program that writes without pause fills a pipe again within this.
+_SECONDS_FOR_MORE = 0.02
 
 
-def add_references(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--ref", action="append", required=True, metavar="FILE", help="references; may be repeated"
-    )
-    parser.add_argument("--tokenize", choices=BLEU_TOKENISERS, help="default: what suits the text")
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+class Aligned(NamedTuple):
+    outputs: list[list[str]]
+    references: list[list[str]]
+    sources: list[str]
 
 
-def read_aligned(files: Sequence[str]) -> list[list[str]]:
-    """The lines of each file, of which all must have as many. - is standard input."""
-    names = ["standard input" if file == "-" else file for file in files]
-    texts = [
-        list(decode_lines(sys.stdin.buffer, name) if file == "-" else read_text(Path(file)))
-        for file, name in zip(files, names, strict=True)
+def add_languages(parser: argparse.ArgumentParser) -> None:
+    for flag, side in (("--src", "source"), ("--tgt", "target")):
+        parser.add_argument(
+            flag, metavar="LANGUAGE", help=f"the {side}, in a file that has several"
+        )
+
+
+def take_languages(options: dict[str, Any]) -> Languages:
+    return Languages(options.pop("src"), options.pop("tgt"))
+
+
+def standard_input(most_lines: int) -> Iterator[list[str]]:
+    """Lots of the lines that have come so far, so that whoever waits for an answer gets it."""
+    stream = cast(io.BufferedIOBase, sys.stdin.buffer)
+    lot: list[str] = []
+    done = 0
+    for block in decode_blocks(stream, _STANDARD_INPUT):
+        lot += refuse_unnamed_trees(iter(block), _STANDARD_INPUT, first=1 + done)
+        done += len(block)
+        while len(lot) >= most_lines or (lot and not _has_more(stream)):
+            yield lot[:most_lines]
+            del lot[:most_lines]
+    if lot:
+        yield lot
+
+
+def _has_more(stream: io.BufferedIOBase) -> bool:
+    if stream.isatty() or sys.platform == "win32":
+        # Windows cannot say whether a pipe is ready.
+        return stream.seekable() and not stream.isatty()
+    return stream.seekable() or bool(select.select([stream], [], [], _SECONDS_FOR_MORE)[0])
+
+
+def read_aligned(
+    outputs: Sequence[str], references: Sequence[str], source: str | None, languages: Languages
+) -> Aligned:
+    """Files that must all have as many sentences. A test set's segments without a reference go."""
+    systems = [(file, _lines(file, languages, TARGET)) for file in outputs]
+    sources = [(source, _lines(source, languages, SOURCE))] if source else []
+    truths: list[tuple[str, list[str]]] = []
+    is_scored: list[bool] = []
+    for file in references:
+        bitext = None if file == "-" else open_bitext(Path(file), languages, (TARGET,))
+        if not (bitext and bitext.has_both_sides):
+            truths.append((file, _lines(file, languages, TARGET)))
+            continue
+        each = [segment.targets for segment in bitext.read()]
+        is_scored = list(map(bool, each))
+        # To repeat a reference, where one is lacking, changes neither BLEU nor chrF.
+        for place in range(max([1, *map(len, each)])):
+            truths.append((file, [own[place % len(own)] for own in each if own]))
+        if languages == UNNAMED:
+            _refuse_other_direction(Path(file), systems[0][1])
+    named = [
+        (file, list(compress(lines, is_scored)) if len(lines) == len(is_scored) else lines)
+        for file, lines in (*sources, *systems, *truths)
     ]
-    for name, lines in zip(names, texts, strict=True):
-        if len(lines) != len(texts[0]):
+    _check_lengths(named)
+    if unscored := is_scored.count(False):
+        warnings.warn(
+            f"{unscored} segments have no reference, and are left out", RattanWarning, stacklevel=1
+        )
+    texts = [lines for _, lines in named]
+    first_truth = len(sources) + len(systems)
+    return Aligned(
+        texts[len(sources) : first_truth], texts[first_truth:], texts[0] if source else []
+    )
+
+
+def _lines(file: str, languages: Languages, side: int) -> list[str]:
+    if file == "-":
+        return [line.strip() for line in chain.from_iterable(standard_input(sys.maxsize))]
+    return list(map(str, sentence_reader(Path(file), languages, side)[0]()))
+
+
+def _check_lengths(named: Sequence[tuple[str, list[str]]]) -> None:
+    names = [_STANDARD_INPUT if file == "-" else file for file, _ in named]
+    first = named[0][1]
+    for name, (_, lines) in zip(names, named, strict=True):
+        if len(lines) != len(first):
             raise RattanError(
-                f"{names[0]} has {len(texts[0])} lines but {name} has {len(lines)}: "
+                f"{names[0]} has {len(first)} lines but {name} has {len(lines)}: "
                 "each file needs one line for each sentence, even an empty one"
             )
-    if not texts[0]:
+    if not first:
         raise RattanError(f"{names[0]} is empty: there is nothing to score")
-    return texts
+
+
+def _refuse_other_direction(path: Path, outputs: Sequence[str]) -> None:
+    bitext = open_bitext(path, UNNAMED, BOTH)
+    assert bitext
+
+    def runs(text: str) -> set[str]:
+        return {text[start : start + 3] for start in range(min(len(text), 20_000))}
+
+    written, segments = runs(" ".join(outputs)), list(bitext.read())
+    shared = [len(written & runs(" ".join(one.side(side) for one in segments))) for side in BOTH]
+    if shared[SOURCE] > 1.5 * shared[TARGET]:
+        raise RattanError(
+            f"the output is more like the first side of {path} than its second: "
+            "say which is the reference with --src and --tgt"
+        )

@@ -11,7 +11,7 @@ from importlib import import_module
 from rattan.cli.arguments import Parser
 from rattan.errors import RattanError
 
-_COMMANDS = {
+COMMANDS = {
     "demo": "train a small translator on a synthetic phrasebook; needs no download",
     "train": "train a translator on a parallel corpus, or resume training it",
     "translate": "translate a file or standard input",
@@ -21,6 +21,10 @@ _COMMANDS = {
     "attention": "draw what a model attends to as it translates a sentence",
     "experiment": "train the variants of a study, and write its tables and plots",
     "parse": "parse text into dependency trees with spaCy or Stanza",
+    "serve": "answer LibreTranslate's API, and show a web page",
+    "export": "convert a model for CTranslate2 or ONNX Runtime",
+    "nmt": "take tensorflow/nmt's flags; also python -m rattan.nmt",
+    "completion": "print a script that completes commands in bash, zsh or tcsh",
     "info": "show a model's settings and size",
 }
 # What a shell reports for a process that these signals ended.
@@ -53,14 +57,14 @@ def _dispatch(arguments: Sequence[str]) -> None:
     parser = Parser(
         prog="rattan",
         description="Turn a parallel corpus into a translator.",
-        epilog="commands:\n" + "\n".join(f"  {name:12}{what}" for name, what in _COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:12}{what}" for name, what in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="see below")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see below")
     name = parser.parse_args(arguments[:1] or ["--help"]).command
     # Only the chosen command is imported, so that none waits for another's libraries.
     command = import_module(f"rattan.cli.{name}")
-    parser = Parser(prog=f"rattan {name}", description=_COMMANDS[name])
+    parser = Parser(prog=f"rattan {name}", description=COMMANDS[name])
     command.declare(parser)
     command.run(parser.read(arguments[1:]))
 

@@ -1,7 +1,6 @@
 """`rattan rescore`"""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from rattan.cli.models import add_model_flags, load_model
@@ -12,11 +11,15 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Prints each line's log-probability, a tab, and its number of tokens."
     parser.add_argument("folder", metavar="DIR", help="the model folder")
     parser.add_argument("sources", metavar="SRC", help="text, .conllu or .ptb")
-    parser.add_argument("targets", metavar="TGT", help="a translation of each")
+    parser.add_argument(
+        "targets", metavar="TGT", nargs="?", help="their translations, unless SRC has them"
+    )
     add_model_flags(parser, searches=False)
 
 
 def run(options: dict[str, Any]) -> None:
-    corpus = Corpus.open([Path(options.pop(side)) for side in ("sources", "targets")], "rescore")
-    for log_probability, tokens in load_model(options).rescore(corpus, **options):
+    files = list(filter(None, map(options.pop, ("sources", "targets"))))
+    translator = load_model(options)
+    corpus = Corpus.open(files, "rescore", translator.languages)
+    for log_probability, tokens in translator.rescore(corpus, **options):
         print(f"{log_probability:.4f}\t{tokens}")

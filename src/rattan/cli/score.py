@@ -7,7 +7,8 @@ from dataclasses import asdict, astuple
 from typing import Any
 
 import rattan
-from rattan.cli.inputs import add_references, read_aligned
+from rattan.cli.inputs import read_aligned, take_languages
+from rattan.cli.scoring import add_references
 from rattan.errors import RattanWarning
 
 
@@ -22,7 +23,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: dict[str, Any]) -> None:
-    outputs, *references = read_aligned([options.pop("output"), *options.pop("ref")])
+    files = [options.pop("output")], options.pop("ref")
+    [outputs], references, _ = read_aligned(*files, None, take_languages(options))
     as_json = options.pop("json")
     result = rattan.score(outputs, references, **options)
     if result.warning:

@@ -1,6 +1,7 @@
 """`rattan train`"""
 
 import argparse
+import os
 import shlex
 import sys
 from typing import Any
@@ -15,7 +16,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s --train SRC TGT --out DIR [--preset NAME] [--minutes N] [--SETTING VALUE]..."
     )
-    add_corpora(parser, needs_test=False)
+    add_corpora(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder")
     parser.add_argument("--preset", metavar="NAME", help=", ".join(preset_names()))
     parser.add_argument("--config", metavar="FILE.toml", help="settings, over the preset's")
@@ -33,7 +34,7 @@ def run(options: dict[str, Any]) -> None:
         print(
             f"Test {score.label} {score.bleu:.2f}, chrF {score.chrf:.2f}{trees} ({score.signature})"
         )
-    if not options["quiet"]:
+    if not options["quiet"] and os.environ.get("RANK", "0") == "0":
         trust = " --trust-encoder" if model.settings.custom_encoder else ""
         folder = shlex.quote(options["out"])
         print(f"To translate: rattan translate {folder} FILE{trust}", file=sys.stderr)

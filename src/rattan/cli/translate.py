@@ -2,24 +2,40 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from rattan.cli.inputs import add_languages, standard_input, take_languages
 from rattan.cli.models import add_model_flags, load_model
-from rattan.syntax.files import read_sentences, refuse_unnamed_trees
+from rattan.data.lots import lots_of
+from rattan.errors import RattanError
+from rattan.syntax.files import sentence_reader
 from rattan.syntax.tree import Sentence
-from rattan.text.lines import decode_lines, writing
+from rattan.text.formats.bitext import SOURCE
+from rattan.text.formats.choosing import XLIFF
+from rattan.text.lines import format_of, writing
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DIR [FILE] [-o FILE] [--beam-width K] [--tokenized] ..."
     parser.add_argument("folder", metavar="DIR", help="the model folder")
     parser.add_argument(
-        "file", metavar="FILE", nargs="?", default="-", help="text, .conllu or .ptb; default: stdin"
+        "file",
+        metavar="FILE",
+        nargs="?",
+        default="-",
+        help="text, trees or a test set; default: stdin",
     )
-    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: stdout")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="-",
+        help="default: stdout; FILE.xlf fills an XLIFF file's empty targets",
+    )
     parser.add_argument("--batch-size", type=int, metavar="N", help="short for --infer-batch-size")
     parser.add_argument(
         "--num-translations-per-input",
@@ -31,22 +47,32 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="write N lines for each line: the beam's best first, or N samples",
     )
     parser.add_argument("--scores", action="store_true", help="start lines with a score and a tab")
+    add_languages(parser)
     add_model_flags(parser)
 
 
 def run(options: dict[str, Any]) -> None:
+    from rattan.search.translator import LINES_AT_ONCE
+
     file, output, with_scores = map(options.pop, ("file", "output", "scores"))
+    wanted = take_languages(options)
+    if format_of(Path(output)) in XLIFF:
+        if options.pop("n") != 1 or with_scores or file == "-":
+            raise RattanError(
+                "-o FILE.xlf needs an XLIFF file to fill, and neither --n-best nor --scores"
+            )
+        count = load_model(options).translate_xliff(file, output, **wanted._asdict(), **options)
+        print(f"Filled {count:,} targets in {output}.", file=sys.stderr)
+        return
     translator = load_model(options)
-    lines = _standard_input() if file == "-" else read_sentences(Path(file))
-    if file == "-" and sys.stdin.isatty():
-        options["lines_at_once"] = 1
+    lots: Iterator[Sequence[Sentence]] = standard_input(LINES_AT_ONCE)
+    if file != "-":
+        read, table = sentence_reader(Path(file), wanted.otherwise(translator.languages), SOURCE)
+        if table and output != "-" and Path(output).resolve() == Path(file).resolve():
+            raise RattanError(f"-o would put plain lines in place of {file}: choose another name")
+        lots = lots_of(read(), LINES_AT_ONCE)
     with nullcontext(sys.stdout.buffer) if output == "-" else writing(Path(output)) as sink:
-        for translations in translator.stream(lines, **options):
-            for text, score in translations:
+        for lot in translator.stream_lots(lots, scored=with_scores, **options):
+            for text, score in chain.from_iterable(lot):
                 sink.write((f"{score:.4f}\t{text}\n" if with_scores else f"{text}\n").encode())
             sink.flush()
-
-
-def _standard_input() -> Iterator[Sentence]:
-    name = "standard input"
-    return refuse_unnamed_trees(decode_lines(sys.stdin.buffer, name), name)

@@ -122,11 +122,17 @@ class BatchOrder:
         self._epoch = 0
         self._batches = self._draw(self._epoch)
         # The same in every epoch, since shuffling only swaps pairs of equal lengths.
-        self.steps_per_epoch = len(self._batches)
+        self._accumulated = settings.accumulation_steps
+        self.steps_per_epoch = len(self._batches) / self._accumulated
         self.tokens_per_step = int(target.sum()) / self.steps_per_epoch
 
-    def __getitem__(self, step: int) -> Integers:
-        epoch, place = divmod(step, self.steps_per_epoch)
+    def __getitem__(self, step: int) -> list[Integers]:
+        """The batches of one update."""
+        first = step * self._accumulated
+        return [self._batch(number) for number in range(first, first + self._accumulated)]
+
+    def _batch(self, number: int) -> Integers:
+        epoch, place = divmod(number, len(self._batches))
         if epoch != self._epoch:
             self._epoch, self._batches = epoch, self._draw(epoch)
         return self._batches[place]

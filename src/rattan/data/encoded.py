@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -12,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rattan.data.codec import Codec, Tokens, TreeKind, table_width
-from rattan.data.corpus import Pair
+from rattan.data.corpus import Corpus
+from rattan.data.pairs import Pair
 from rattan.errors import RattanError
 from rattan.files import atomic_write, write_atomically
 from rattan.settings.schema import TextSettings
 from rattan.syntax.schedules import Integers
+from rattan.text.moses import looks_tokenised
 from rattan.text.vocabulary import END, UNKNOWN
 
-_PAIRS_AT_ONCE = 10_000
 _IDS_AT_ONCE = 1 << 22
 _STORED = np.dtype("<i4")
 _SUMMARY = "summary.json"
@@ -96,80 +98,77 @@ class EncodedCorpus:
 
 
 def encode_corpus(
-    parts: Sequence[Iterable[Pair]], codec: Codec, settings: TextSettings, cache: Path, key: str
+    corpora: Sequence[Corpus], codec: Codec, limits: TextSettings, folder: Path, threads: int
 ) -> EncodedCorpus:
-    """Map the corpus in `cache`, first writing it there unless it was written under `key`."""
+    """Map the corpus in `folder`, first writing it there unless that has been done."""
     try:
-        return _open(cache, key, codec.tree_kind)
+        return open_encoded(folder, codec.tree_kind)
     except (OSError, ValueError):
-        _write(parts, codec, settings, cache, key)
-        return _open(cache, key, codec.tree_kind)
+        _write(corpora, codec, limits, folder, threads)
+        return open_encoded(folder, codec.tree_kind)
 
 
-def _open(cache: Path, key: str, tree_kind: TreeKind | None) -> EncodedCorpus:
-    summary = json.loads((cache / _SUMMARY).read_bytes())
-    if summary["key"] != key:
-        raise ValueError("the cache is of another corpus")
-    lengths = np.fromfile(cache / "lengths", _STORED).reshape(sum(summary["sizes"]), 2).T
+def open_encoded(folder: Path, tree_kind: TreeKind | None) -> EncodedCorpus:
+    summary = json.loads((folder / _SUMMARY).read_bytes())
+    lengths = np.fromfile(folder / "lengths", _STORED).reshape(sum(summary["sizes"]), 2).T
 
     def side(name: str, lengths: NDArray[np.int32], kind: TreeKind | None) -> Sentences:
         shape = (int(lengths.sum()), table_width(kind))
-        return Sentences(np.memmap(cache / name, _STORED, "r", shape=shape), lengths, kind)
+        return Sentences(np.memmap(folder / name, _STORED, "r", shape=shape), lengths, kind)
 
     source, target = side("source", lengths[0], tree_kind), side("target", lengths[1], None)
     return EncodedCorpus(source, target, summary["changes"], summary["sizes"])
 
 
 def _write(
-    parts: Sequence[Iterable[Pair]], codec: Codec, settings: TextSettings, cache: Path, key: str
+    corpora: Sequence[Corpus], codec: Codec, limits: TextSettings, folder: Path, threads: int
 ) -> None:
-    cache.mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
     # The summary vouches for the other files, so it goes first and comes back last.
-    (cache / _SUMMARY).unlink(missing_ok=True)
+    (folder / _SUMMARY).unlink(missing_ok=True)
     changes: Counter[str] = Counter()
-    sizes = [0] * len(parts)
+    sizes = [0] * len(corpora)
     with (
-        atomic_write(cache / "source") as source_file,
-        atomic_write(cache / "target") as target_file,
-        atomic_write(cache / "lengths") as length_file,
+        atomic_write(folder / "source") as source_file,
+        atomic_write(folder / "target") as target_file,
+        atomic_write(folder / "lengths") as length_file,
     ):
-        for part, lot in _lots(parts):
-            kept = EncodedCorpus.of(
-                [*_within_limits(lot, codec, settings, changes)], codec.tree_kind
-            )
-            lengths = np.stack([kept.source.lengths, kept.target.lengths], axis=1)
-            source_file.write(kept.source.table.tobytes())
-            target_file.write(kept.target.table.tobytes())
-            length_file.write(lengths.astype(_STORED).tobytes())
-            sizes[part] += len(kept)
+        for place, corpus in enumerate(corpora):
+            are_tokenised = [looks_tokenised(corpus.specimens_of(side)) for side in (0, 1)]
+            for kept in corpus.map_lots(
+                partial(_encode_lot, codec, limits, are_tokenised), threads
+            ):
+                lengths = np.stack([kept.source.lengths, kept.target.lengths], axis=1)
+                source_file.write(kept.source.table.tobytes())
+                target_file.write(kept.target.table.tobytes())
+                length_file.write(lengths.astype(_STORED).tobytes())
+                sizes[place] += len(kept)
+                changes.update(kept.changes)
         if not any(sizes):
             raise RattanError(
                 "every training pair is too long: raise --src-max-len and --tgt-max-len, "
                 "or put one sentence on each line"
             )
-    summary = {"key": key, "sizes": sizes, "changes": changes}
-    write_atomically(cache / _SUMMARY, json.dumps(summary).encode())
+    write_atomically(folder / _SUMMARY, json.dumps({"sizes": sizes, "changes": changes}).encode())
 
 
-def _lots(parts: Sequence[Iterable[Pair]]) -> Iterator[tuple[int, list[Pair]]]:
-    for part, pairs in enumerate(map(iter, parts)):
-        while lot := list(islice(pairs, _PAIRS_AT_ONCE)):
-            yield part, lot
-
-
-def _within_limits(
-    pairs: Sequence[Pair], codec: Codec, limits: TextSettings, changes: Counter[str]
-) -> Iterator[tuple[Tokens, Tokens]]:
-    sources = codec.encode_sources([source for source, _ in pairs], tokenized=True)
-    targets = codec.target.encode([target for _, target in pairs], tokenized=True)
+def _encode_lot(
+    codec: Codec, limits: TextSettings, are_tokenised: Sequence[bool], pairs: list[Pair]
+) -> EncodedCorpus:
+    """A side that is not tokenised is brought into the model's style, if it has one."""
+    sources = codec.encode_sources([source for source, _ in pairs], tokenized=are_tokenised[0])
+    targets = codec.target.encode([target for _, target in pairs], tokenized=are_tokenised[1])
+    changes: Counter[str] = Counter()
+    kept: list[tuple[Tokens, Tokens]] = []
     for source, target in zip(sources, targets, strict=True):
         if not source or not target:
             changes["dropped for a blank side"] += 1
         elif len(source) <= limits.src_max_len and len(target) <= limits.tgt_max_len:
-            yield source, target
+            kept.append((source, target))
         # Part of a tree is no tree.
         elif limits.long_pairs == "truncate" and not codec.syntax:
             changes["truncated"] += 1
-            yield source[: limits.src_max_len], target[: limits.tgt_max_len]
+            kept.append((source[: limits.src_max_len], target[: limits.tgt_max_len]))
         else:
             changes["dropped as too long"] += 1
+    return replace(EncodedCorpus.of(kept, codec.tree_kind), changes=changes)

@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from rattan.data.corpus import Corpus, Pair
+from rattan.data.corpus import Corpus
+from rattan.data.pairs import Files, Pair
 from rattan.errors import RattanError
-from rattan.files import StrPath
+from rattan.files import atomic_write
+from rattan.text.languages import UNNAMED, Languages
 from rattan.text.moses import looks_plain, looks_tokenised
-
-Files = Sequence[StrPath]
-"""A source file and a target file"""
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,11 @@ class Mixture:
     corpora: tuple[Corpus, ...]
 
     @classmethod
-    def open(cls, given: Files | Sequence[Files]) -> Self:
+    def open(cls, given: Files | Sequence[Files], wanted: Languages) -> Self:
         parts: Any = given if _are_several(given) else [given]
-        mixture = cls(tuple(Corpus.open(paths, "train") for paths in parts))
+        first = Corpus.open(parts[0], "train", wanted)
+        wanted = wanted.otherwise(first.languages)
+        mixture = cls((first, *(Corpus.open(files, "train", wanted) for files in parts[1:])))
         for side in (0, 1):
             texts = {corpus.paths[side]: corpus.specimens_of(side) for corpus in mixture.corpora}
             tokenised = [path for path, lines in texts.items() if looks_tokenised(lines)]
@@ -59,11 +61,11 @@ class Mixture:
     def sample(self, most: int) -> list[Pair]:
         """About `most` pairs at most, evenly spread, since files are often sorted or joined."""
         stride = -(-self.line_count // most)
-        return [pair for place, pair in enumerate(self) if place % stride == 0]
+        return [pair for corpus in self.corpora for pair in corpus.every(stride)]
 
-    def hold_out(self) -> tuple[Self, list[Pair]]:
+    def hold_out(self, threads: int) -> tuple[Self, list[Pair]]:
         """Split a dev set off the first corpus. Every copy of its sources leaves all of them."""
-        first, dev = self.first.hold_out()
+        first, dev = self.first.hold_out(threads)
         return type(self)(tuple(replace(one, held_out=first.held_out) for one in self.corpora)), dev
 
 
@@ -73,19 +75,54 @@ class Corpora(NamedTuple):
     test: Corpus | None
 
     @classmethod
-    def open(cls, train: Files | Sequence[Files], dev: Files | None, test: Files | None) -> Self:
-        return cls(
-            Mixture.open(train),
-            None if dev is None else Corpus.open(dev, "dev"),
-            None if test is None else Corpus.open(test, "test"),
+    def open(
+        cls,
+        train: Files | Sequence[Files],
+        dev: Files | None,
+        test: Files | None,
+        wanted: Languages = UNNAMED,
+    ) -> Self:
+        mixture = Mixture.open(train, wanted)
+        wanted = wanted.otherwise(mixture.first.languages)
+        corpora = cls(
+            mixture,
+            None if dev is None else Corpus.open(dev, "dev", wanted),
+            None if test is None else Corpus.open(test, "test", wanted),
         )
+        for corpus in corpora.all:
+            if corpus.languages.reverses(mixture.first.languages):
+                raise RattanError(
+                    f"{corpus.paths[0]} and {corpus.paths[1]} are the other way round from the "
+                    "first training corpus: give the source first"
+                )
+        return corpora
 
     @property
     def all(self) -> list[Corpus]:
         return [*self.train.corpora, *filter(None, (self.dev, self.test))]
 
+    def as_two_files(self, folder: Path) -> "Corpora":
+        """Any corpus in one file is written to `folder` as two, which can then change places."""
+
+        def split(corpus: Corpus, role: str) -> Corpus:
+            if not corpus.is_one_file:
+                return corpus
+            stem = folder / corpus.fingerprint
+            paths = [
+                Path(f"{stem}.{side}.{code or 'txt'}") for side, code in enumerate(corpus.languages)
+            ]
+            for side, path in enumerate(paths):
+                with atomic_write(path) as file:
+                    file.writelines(f"{pair[side]}\n".encode() for pair in corpus)
+            return Corpus.open(paths, role)
+
+        train = Mixture(tuple(split(corpus, "train") for corpus in self.train.corpora))
+        return Corpora(
+            train, self.dev and split(self.dev, "dev"), self.test and split(self.test, "test")
+        )
+
     def files(self, *, swapped: bool = False) -> dict[str, Any]:
-        """The arguments of `open`, and of `rattan.train`."""
+        """The arguments of `open`, and of `rattan.train`, for corpora of two files."""
 
         def names(corpus: Corpus) -> list[str]:
             return [str(path) for path in (corpus.paths[::-1] if swapped else corpus.paths)]
@@ -96,5 +133,6 @@ class Corpora(NamedTuple):
 
 
 def _are_several(given: Files | Sequence[Files]) -> bool:
-    is_path = isinstance(given, str | os.PathLike)
-    return not is_path and bool(given) and not isinstance(given[0], str | os.PathLike)
+    if isinstance(given, str | os.PathLike):
+        return False
+    return not all(isinstance(part, str | os.PathLike) for part in given)

@@ -1,11 +1,13 @@
 """Learning a corpus's vocabularies."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rattan.data.codec import Codec, Syntax, words_of
-from rattan.data.corpus import Corpus, Pair
+from rattan.data.corpus import Corpus
 from rattan.data.mixture import Mixture
+from rattan.data.pairs import Pair
 from rattan.errors import RattanError
 from rattan.settings.schema import TextSettings
 from rattan.syntax.tree import Tree
@@ -13,7 +15,7 @@ from rattan.text.moses import MosesStyle
 from rattan.text.subwords import Subwords
 from rattan.text.tokeniser import Tokeniser
 from rattan.text.vocabulary import Vocabulary
-from rattan.text.words import Words
+from rattan.text.words import Words, count_words
 
 _PAIRS_FOR_SUBWORDS = 500_000
 
@@ -31,7 +33,7 @@ def learn_codec(
 ) -> Codec:
     """With `syntax`, the corpus's sources are trees, and their words are the ones counted."""
     styles = detect_styles(corpus, settings)
-    is_treebank = syntax and isinstance(corpus.first.specimens[0][0], Tree)
+    is_treebank = syntax and corpus.first.has_trees
     if is_treebank and styles[0] and styles[0].penn and not styles[0].lowercased:
         # A parser's own tokeniser comes nearer to a treebank's words than Moses does.
         styles[0] = None
@@ -48,11 +50,18 @@ def learn_codec(
             languages = [(settings.src, settings.tgt)[side] for side in sides]
             return _read_given_words(settings.vocab_prefix, languages)
         if settings.subword_option == "none":
+            is_plain = not all(is_split[side] for side in sides)
+            counts: Counter[str] = Counter()
+            for part in corpus.corpora:
+                for of_lot in part.map_lots(
+                    lambda lot: count_words(lines(lot, sides), plain_text=is_plain), threads
+                ):
+                    counts.update(of_lot)
             return Words.learn(
-                lines(corpus, sides),
+                counts,
                 size=settings.vocab_size,
                 min_count=settings.min_word_count,
-                plain_text=not all(is_split[side] for side in sides),
+                plain_text=is_plain,
             )
         return Subwords.learn(
             lines(corpus.sample(_PAIRS_FOR_SUBWORDS), sides),
@@ -64,6 +73,34 @@ def learn_codec(
     source = vocabulary_of(0, 1) if settings.share_vocab else vocabulary_of(0)
     target = source if settings.share_vocab else vocabulary_of(1)
     return Codec(Tokeniser(source, styles[0]), Tokeniser(target, styles[1]), syntax)
+
+
+def extend_codec(codec: Codec, corpus: Mixture, settings: TextSettings, threads: int) -> Codec:
+    """Add the corpus's most useful entries to the ends of the vocabularies."""
+    pairs = corpus.sample(_PAIRS_FOR_SUBWORDS)
+    tokenisers = codec.source, codec.target
+
+    def lines(side: int) -> list[str]:
+        style = tokenisers[side].moses
+        return [style.tokenise(str(pair[side])) if style else str(pair[side]) for pair in pairs]
+
+    def extended(*sides: int) -> Vocabulary:
+        old, text = (
+            tokenisers[sides[0]].vocabulary,
+            [line for side in sides for line in lines(side)],
+        )
+        if isinstance(old, Words):
+            return old.extended(text, settings.extend_vocab)
+        assert isinstance(old, Subwords)
+        size = len(old) + settings.extend_vocab + len(set("".join(text)))
+        learnt = Subwords.learn(text, algorithm=settings.subword_option, size=size, threads=threads)
+        return old.extended(learnt, settings.extend_vocab)
+
+    source = extended(0, 1) if settings.share_vocab else extended(0)
+    target = source if settings.share_vocab else extended(1)
+    return Codec(
+        Tokeniser(source, codec.source.moses), Tokeniser(target, codec.target.moses), codec.syntax
+    )
 
 
 def with_labels_and_tags(syntax: Syntax, corpus: Mixture) -> Syntax:
@@ -80,5 +117,7 @@ def _read_given_words(prefix: str, languages: Sequence[str | None]) -> Words:
         raise RattanError(
             "vocab_prefix needs both languages to name its files: give --src and --tgt"
         )
-    lists = [Words.read(Path(f"{prefix}.{language}")) for language in languages]
+    first, *others = (Path(f"{prefix}.{language}") for language in languages)
+    # A shared vocabulary may be in the source's file alone.
+    lists = [Words.read(path) for path in (first, *filter(Path.exists, others))]
     return Words((word for given in lists for word in given.words), plain_text=False)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from rattan.data.corpus import Pair
 from rattan.data.mixture import Corpora
+from rattan.data.pairs import Pair
 from rattan.errors import RattanError, suggestion
 from rattan.experiments.outcome import Outcome, read_outcome
 from rattan.experiments.study import Study
@@ -17,7 +17,7 @@ from rattan.experiments.variants import Variants
 from rattan.models.encoders.custom import EncoderFile
 from rattan.models.network import tree_kind_of
 from rattan.settings.schema import Settings
-from rattan.text.lines import base_language, language_of
+from rattan.text.languages import Languages
 from rattan.training.cache import digest
 from rattan.training.cost import Workload
 from rattan.training.request import Request
@@ -133,12 +133,8 @@ def _folder_name(variant: str, seed: int) -> str:
 
 def _is_given_backwards(study: Study, corpora: Corpora, settings: Settings) -> bool:
     """Whether the files are in the study's own two languages, the other way round."""
-    train = corpora.train.first
-    given = (
-        settings.src or language_of(train.source_path),
-        settings.tgt or language_of(train.target_path),
-    )
-    return tuple(code and base_language(code) for code in reversed(given)) == study.languages
+    given = Languages(settings.src, settings.tgt).otherwise(corpora.train.first.languages)
+    return given.reverses(Languages(*study.languages or ()))
 
 
 def _fitted(settings: Settings, *, swapped: bool) -> dict[str, Any]:

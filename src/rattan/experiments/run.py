@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from rattan.data.mixture import Corpora, Files
+from rattan.data.choosing import open_corpora
+from rattan.data.pairs import Files
 from rattan.display import Display, duration
 from rattan.errors import RattanError
 from rattan.experiments.gallery import gallery
@@ -15,6 +17,7 @@ from rattan.experiments.runner import Runner, choose_slots
 from rattan.experiments.study import read_study, study_path
 from rattan.files import StrPath
 from rattan.models.folder import ModelFolder
+from rattan.settings.resolve import as_layer
 from rattan.training.resuming import locked
 
 # Says that the report files in a folder are a study's, and may be replaced.
@@ -23,10 +26,11 @@ _MARK = ".rattan-study"
 
 def experiment(
     study: StrPath,
-    train: Files | Sequence[Files],
-    test: Files,
-    out: StrPath,
+    train: Files | Sequence[Files] | None = None,
+    test: Files | None = None,
+    out: StrPath | None = None,
     *,
+    dataset: str | None = None,
     dev: Files | None = None,
     only: Sequence[str] = (),
     scale: float = 1.0,
@@ -47,22 +51,28 @@ def experiment(
     overrides: settings for every variant
     A run that fails does not stop the others. It is listed in the result's `failures`.
     """
+    if out is None:
+        raise RattanError("give out, the folder for the runs and the report")
     if jobs < 1:
         raise RattanError(f"jobs (--jobs) cannot be {jobs}: it should be 1 or more")
     path, out, display = study_path(study), Path(out), Display(quiet=quiet)
     _refuse_to_overwrite(out)
-    grid, corpora = read_study(path).with_seeds(seeds), Corpora.open(train, dev, test)
+    grid = read_study(path).with_seeds(seeds)
+    given = open_corpora(train, dev, test, dataset, as_layer(overrides), display)
+    if given.test is None:
+        raise RattanError("a study needs a test set: give --test")
     only = [only] if isinstance(only, str) else only
-    plan = plan_study(grid, path, corpora, out, only, scale, overrides)
-    runner = _announced_runner(plan, jobs, out, display)
-    if dry_run:
-        return gather(plan, {})
+    with TemporaryDirectory() as folder:
+        plan = plan_study(grid, path, given.as_two_files(Path(folder)), out, only, scale, overrides)
+        runner = _announced_runner(plan, jobs, out, display)
+        if dry_run:
+            return gather(plan, {})
 
-    with locked(ModelFolder(out)):
-        (out / _MARK).touch()
-        (out / "runs").mkdir(exist_ok=True)
-        results = gather(plan, runner.run())
-        write_report(results, gallery(plan), out)
+        with locked(ModelFolder(out)):
+            (out / _MARK).touch()
+            (out / "runs").mkdir(exist_ok=True)
+            results = gather(plan, runner.run())
+            write_report(results, gallery(plan), out)
     display.say(f"Wrote {', '.join(REPORT_FILES)} in {out}.")
     return results
 

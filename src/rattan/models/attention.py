@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from rattan.errors import RattanError
 from rattan.models.encoders.base import Encoded
 from rattan.models.initialisation import draw
+from rattan.runtime.activations import additive_scores
 from rattan.runtime.linear import Linear, Multiplying, SentenceMatrices, StepLinear
 from rattan.runtime.machine import precise
 from rattan.settings.schema import ModelSettings
@@ -23,10 +24,6 @@ class Memory(NamedTuple):
     values: SentenceMatrices
     padding_scores: Tensor
     """(batch, source_len): 0, or far below any score at padding"""
-
-    def select(self, sentences: Tensor) -> "Memory":
-        keys, values = self.keys.select(sentences), self.values.select(sentences)
-        return Memory(keys, values, self.padding_scores[sentences])
 
 
 class Attention(Multiplying):
@@ -113,8 +110,7 @@ class Bahdanau(Attention):
     def scores(self, query: Tensor, keys: SentenceMatrices) -> Tensor:
         v = self.vector[0] if self.gain is None else self.gain * self.vector[0] / self.vector.norm()
         queries = torch.unflatten(precise(self.query(query)), 0, (keys.rows.shape[0], -1))
-        hidden = (keys.rows[:, None] + queries[:, :, None]).tanh()
-        return (hidden * v).sum(dim=-1).flatten(0, 1)
+        return additive_scores(queries, keys.rows, v).flatten(0, 1)
 
 
 def build_attention(annotation_width: int, settings: ModelSettings) -> Attention:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from rattan.runtime.activations import tanh
 from rattan.runtime.linear import Linear, StepLinear
 from rattan.runtime.machine import precise
 from rattan.settings.schema import ModelSettings
@@ -57,8 +58,8 @@ class Lstm(Cell):
     def forward(self, drive: Tensor | None, late: Sequence[Tensor], state: CellState) -> CellState:
         h, c = state
         i, j, f, o = self.normalise_gates(driven(self.gates(*late, h), drive)).chunk(4, dim=-1)
-        c = self.normalise_memory(c * (f + self.forget_bias).sigmoid() + i.sigmoid() * j.tanh())
-        return o.sigmoid() * c.tanh(), c
+        c = self.normalise_memory(c * (f + self.forget_bias).sigmoid() + i.sigmoid() * tanh(j))
+        return o.sigmoid() * tanh(c), c
 
     def normalise_gates(self, gates: Tensor) -> Tensor:
         return gates
@@ -102,7 +103,7 @@ class Gru(Cell):
             (None, None) if drive is None else drive.split(2 * self.width, -1)
         )
         r, u = driven(self.gates(*late, h), for_gates).sigmoid().chunk(2, dim=-1)
-        n = driven(self.candidate(*late, r * h), for_candidate).tanh()
+        n = tanh(driven(self.candidate(*late, r * h), for_candidate))
         return (n + u * (h - n),)
 
 

@@ -46,6 +46,8 @@ class Record(BaseModel):
     """Of the corpora, a user's encoder and a parent model, so that a run resumes on no others."""
     precision: Precision
     compiled: bool
+    compiled_from: int = 0
+    """The first step that is compiled, if any is."""
 
 
 @dataclass(frozen=True)

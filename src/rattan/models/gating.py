@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rattan.models.cells import Cell, CellState
+from rattan.runtime.activations import tanh
 from rattan.runtime.linear import Linear, StepLinear
 from rattan.runtime.machine import precise
 
@@ -33,7 +34,7 @@ def candidate_and_gates(terms: Terms) -> tuple[Tensor, list[Tensor]]:
     total = precise(terms.direct)
     for reset, term in zip(gates, terms.resettable, strict=False):
         total = total + reset * precise(term)
-    return total.tanh(), gates[len(terms.resettable) :]
+    return tanh(total), gates[len(terms.resettable) :]
 
 
 def gru(terms: Terms, h: Tensor) -> Tensor:

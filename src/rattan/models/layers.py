@@ -7,11 +7,12 @@ from torch import Tensor, nn
 
 from rattan.models.cells import Cell, CellState, build_cell
 from rattan.runtime.dropout import Dropout
+from rattan.runtime.linear import Multiplying
 from rattan.runtime.scan import scan
 from rattan.settings.schema import ModelSettings
 
 
-class Layer(nn.Module):
+class Layer(Multiplying):
     def __init__(self, cell: Cell, dropout: float, *, residual: bool = False) -> None:
         super().__init__()
         self.cell = cell
@@ -40,7 +41,9 @@ class Layer(nn.Module):
 
     def drives(self, *early: Tensor) -> Tensor:
         """Drop out and project the early inputs (time, batch, ...)."""
-        return self.cell.project(*(self.dropout(part, self.training) for part in early))
+        return self.cell.project(
+            *(self.dropout(part.to(self.dtype), self.training) for part in early)
+        )
 
     def draw_mask(self, like: Tensor, width: int) -> Tensor | None:
         """A dropout mask (time, batch, width) for the steps of `like`, or None if none is due."""

@@ -23,6 +23,7 @@ from rattan.models.encoders.custom import CustomEncoder, read_options
 from rattan.runtime.dropout import Dropout
 from rattan.runtime.linear import Embedding, Linear
 from rattan.runtime.machine import precise
+from rattan.runtime.selection import BLOCK
 from rattan.settings.schema import Settings
 
 _ENCODERS: dict[str, Any] = {
@@ -55,9 +56,11 @@ class Network(nn.Module):
         super().__init__()
         self.settings = settings
         width, (source_entries, target_entries) = settings.num_units, vocabulary_sizes
-        self.source_embedding = Embedding(source_entries, width)
+        self.source_embedding = _embedding(source_entries, settings.src_embed_size, width)
         self.target_embedding = (
-            self.source_embedding if settings.share_vocab else Embedding(target_entries, width)
+            self.source_embedding
+            if settings.share_vocab
+            else _embedding(target_entries, settings.tgt_embed_size, width)
         )
         self.encoder: Encoder = (
             custom(settings, read_options(custom, settings), syntax)
@@ -67,7 +70,7 @@ class Network(nn.Module):
         self.bridge = Bridge(self.encoder.width, settings) if settings.has_bridge else None
         self.decoder = _build_decoder(self.encoder.width, settings)
         has_bias = settings.layer_norm or isinstance(self.decoder, Conditional)
-        self.projection = Linear(width, target_entries, bias=has_bias)
+        self.projection = Linear(width, target_entries, bias=has_bias, block=BLOCK)
         self.annotation_norm = nn.LayerNorm(self.encoder.width) if settings.layer_norm else None
         self.feature_norm = nn.LayerNorm(width) if settings.layer_norm else None
         if settings.tie_projection:
@@ -111,7 +114,7 @@ class Network(nn.Module):
 
     def begin(self, source: Source) -> tuple[Encoded, Memory | None, Any]:
         """Encode a batch, and give the decoder's memory and start state."""
-        encoded: Encoded = self.encoder(self._embed(self.source_embedding, source.ids), source)
+        encoded: Encoded = self.encoder(self.embed(self.source_embedding, source.ids), source)
         if self.annotation_norm is not None:
             annotations = self.annotation_norm(precise(encoded.annotations))
             encoded = encoded._replace(annotations=annotations)
@@ -128,7 +131,7 @@ class Network(nn.Module):
 
     def decode(self, tokens: Tensor, memory: Memory | None, state: Any) -> Decoded:
         """Read on from `state`. tokens: (time, rows), the one before each that is predicted."""
-        decoded: Decoded = self.decoder(self._embed(self.target_embedding, tokens), memory, state)
+        decoded: Decoded = self.decoder(self.embed(self.target_embedding, tokens), memory, state)
         if self.feature_norm is None:
             return decoded
         features = self.feature_norm(precise(decoded.features))
@@ -140,7 +143,8 @@ class Network(nn.Module):
         """The features (target_len, batch, num_units) that predict each label."""
         return self.read(batch).features
 
-    def _embed(self, embedding: Embedding, ids: Tensor) -> Tensor:
+    def embed(self, embedding: Embedding, ids: Tensor) -> Tensor:
+        """(...) to (..., num_units), for either of the two embeddings."""
         embedded: Tensor = embedding(ids)
         if self.settings.layer_norm:
             embedded = embedded * self.settings.num_units**0.5
@@ -156,6 +160,25 @@ def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> Tree
         kinds = "dependency, constituency or None"
         raise RattanError(f"{encoder.__name__}.reads cannot be {encoder.reads!r}: choose {kinds}")
     return encoder.reads
+
+
+class _MappedEmbedding(Embedding):
+    """Of another size than the model's width, as pretrained vectors often are."""
+
+    def __init__(self, entries: int, size: int, width: int) -> None:
+        super().__init__(entries, size)
+        self.map = Linear(size, width, bias=False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return precise(self.map(super().forward(ids)))
+
+
+def _embedding(entries: int, size: int | None, width: int) -> Embedding:
+    return (
+        _MappedEmbedding(entries, size, width)
+        if size and size != width
+        else Embedding(entries, width)
+    )
 
 
 def _build_decoder(annotation_width: int, settings: Settings) -> Decoder:

@@ -6,7 +6,7 @@ They have no biases, and their norms no gains, which the next matrix can learn j
 import torch
 from torch import Tensor, nn
 
-from rattan.runtime.attending import attend, attention_weights
+from rattan.runtime.attending import Entries, attend, attention_weights
 from rattan.runtime.dropout import Dropout
 from rattan.runtime.linear import Linear
 from rattan.settings.schema import ModelSettings
@@ -46,20 +46,22 @@ class SelfAttention(nn.Module):
         self.combine = Linear(width, width, bias=False)
 
     def forward(
-        self, stream: Tensor, padding: Tensor | None, past: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Without `padding` scores, each position reads only itself and those before it.
+        self, stream: Tensor, padding: Tensor | None, past: Entries | None = None
+    ) -> Tensor:
+        """What to add to the stream. Without `padding` scores, a position reads none after it.
 
-        past: (past_len, rows, 2 * width), the keys and values of earlier positions
-        Returns what to add to the stream, and the keys and values with these positions'.
+        past: in search, one layer of a `Past`, whose last entries this step fills. Then `padding`
+            is its ancestry, as (sentences, 1, beam, entries)
         """
-        width = stream.shape[-1]
-        queries, entries = self.project(self.norm(stream)).split([width, 2 * width], dim=-1)
-        if past is not None:
-            entries = torch.cat([past, entries])
-        keys, values = (_by_head(part, self.heads) for part in entries.chunk(2, dim=-1))
-        read = attend(_by_head(queries, self.heads), keys, values, padding)
-        return self.combine(_joined(read)), entries.detach()
+        batch = len(past.keys) if past else stream.shape[1]
+        queries, keys, values = _by_head(self.project(self.norm(stream)), batch, self.heads, 3)
+        entries = Entries(keys.mT, values.mT)
+        if past and padding is not None:
+            *_, beam, filled = padding.shape
+            latest, entries = entries, Entries(past.keys[..., :filled], past.values[..., :filled])
+            entries.keys[..., -beam:], entries.values[..., -beam:] = latest
+        change: Tensor = self.combine(_by_row(attend(queries, entries, padding), stream))
+        return change
 
 
 class SourceAttention(nn.Module):
@@ -72,27 +74,23 @@ class SourceAttention(nn.Module):
         self.entries = Linear(annotation_width, 2 * width, bias=False)
         self.combine = Linear(width, width, bias=False)
 
+    def remember(self, annotations: Tensor) -> Entries:
+        """annotations: (batch, positions, annotation_width)"""
+        batch, positions, _ = annotations.shape
+        both = self.entries(annotations).view(batch, positions, 2, self.heads, -1)
+        entries = Entries(*both.permute(2, 0, 3, 4, 1))
+        return entries if torch.is_grad_enabled() else entries.with_room(positions, positions)
+
     def forward(
-        self, stream: Tensor, entries: Tensor, padding: Tensor, *, with_weights: bool
+        self, stream: Tensor, entries: Entries, padding: Tensor, *, with_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        """entries: (batch, positions, 2 * width), keys and values. A sentence owns adjacent rows.
-
-        Returns what to add to the stream, and perhaps the heads' mean (time, rows, positions).
-        """
-        length, batch = len(stream), len(entries)
-        # A sentence's hypotheses are so many more queries of its one source.
-        queries = self.query(self.norm(stream)).unflatten(1, (batch, -1)).transpose(1, 2)
-        queries = _by_head(queries.flatten(0, 1), self.heads)
-        keys, values = (_by_head(part, self.heads) for part in entries.transpose(0, 1).chunk(2, -1))
-
-        def by_row(result: Tensor) -> Tensor:
-            return torch.unflatten(result, 0, (length, -1)).transpose(1, 2).flatten(1, 2)
-
-        read = attend(queries, keys, values, padding)
-        weights = None
-        if with_weights:
-            weights = by_row(attention_weights(queries, keys, padding).mean(dim=1).transpose(0, 1))
-        return self.combine(by_row(_joined(read))), weights
+        """What to add to the stream, and perhaps the heads' mean (time, rows, positions)."""
+        (queries,) = _by_head(self.query(self.norm(stream)), padding.shape[0], self.heads, 1)
+        if not with_weights:
+            return self.combine(_by_row(attend(queries, entries, padding), stream)), None
+        weights = attention_weights(queries, entries.keys, padding)
+        read = weights.to(queries.dtype) @ entries.values.mT
+        return self.combine(_by_row(read, stream)), _by_row(weights.mean(1, keepdim=True), stream)
 
 
 class FeedForward(nn.Module):
@@ -107,10 +105,19 @@ class FeedForward(nn.Module):
         return change
 
 
-def _by_head(sequence: Tensor, heads: int) -> Tensor:
-    """(time, rows, width) to (rows, heads, time, width / heads)."""
-    return torch.unflatten(sequence, -1, (heads, -1)).permute(1, 2, 0, 3)
+def _by_head(sequence: Tensor, batch: int, heads: int, parts: int) -> tuple[Tensor, ...]:
+    """(time, rows, parts * width) to that many of (batch, heads, time * beam, width / heads).
+
+    A sentence owns adjacent rows, and its hypotheses count as so many more positions.
+    """
+    length, rows, _ = sequence.shape
+    split = sequence.view(length, batch, rows // batch, parts, heads, -1)
+    return split.permute(3, 1, 4, 0, 2, 5).flatten(3, 4).unbind()
 
 
-def _joined(by_head: Tensor) -> Tensor:
-    return by_head.permute(2, 0, 1, 3).flatten(2)
+def _by_row(by_head: Tensor, like: Tensor) -> Tensor:
+    """The way back, to the (time, rows) of `like`."""
+    length, rows, _ = like.shape
+    batch, heads, _, width = by_head.shape
+    split = by_head.view(batch, heads, length, rows // batch, width)
+    return split.permute(2, 0, 3, 1, 4).reshape(length, rows, heads * width)

@@ -26,6 +26,6 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], notes: Mapping[str, An
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """They are mapped, and Windows cannot replace a file while it is: copy any that are kept."""
     with reading(path):
-        # Not mapped, since Windows cannot replace a file while it is.
-        return safetensors.torch.load(path.read_bytes())
+        return safetensors.torch.load_file(path)

@@ -1,31 +1,51 @@
 """Scaled dot-product attention, by the fastest kernel for each device."""
 
+from typing import NamedTuple, Self
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from rattan.runtime.machine import precise
 
+# On a CPU the library's kernel is quicker to call, but spends microseconds on each row's heads.
+_MOST_HEADS_FOR_LIBRARY = 8
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, padding: Tensor | None) -> Tensor:
-    """All are (batch, heads, positions, width), and the result has the shape of `queries`.
 
-    padding: (batch, 1, 1, positions), added to the scores. Without it the queries are those of
-    the last positions, and each reads only up to its own.
+class Entries(NamedTuple):
+    """What attention reads. Both are (batch, heads, width, positions), in any layout."""
+
+    keys: Tensor
+    values: Tensor
+
+    def with_room(self, room: int, filled: int) -> Self:
+        """A copy of the first `filled` positions, laid out for the thin products of search."""
+        batch, heads, width, _ = self.keys.shape
+        keys, values = (self.keys.new_empty(batch, heads, room, width) for _ in range(2))
+        is_written_out = keys.is_cpu and batch * heads > _MOST_HEADS_FOR_LIBRARY
+        copy = type(self)(
+            keys.view(batch, heads, width, room) if is_written_out else keys.mT, values.mT
+        )
+        for new, old in zip(copy, self, strict=True):
+            new[..., :filled] = old[..., :filled]
+        return copy
+
+
+def attend(queries: Tensor, entries: Entries, padding: Tensor | None) -> Tensor:
+    """queries: (batch, heads, queries, width), which is also the shape of the result
+    padding: added to the scores. Without it each query reads only up to its own position.
     """
+    keys, values = entries.keys, entries.values.mT
     # On a CPU the library's backward pass takes five times as long as these two products'.
-    is_written_out = queries.is_cpu and queries.requires_grad
-    length, positions = queries.shape[2], keys.shape[2]
-    if padding is None and length > 1:
-        if length == positions and not is_written_out:
-            return scaled_dot_product_attention(queries, keys, values, is_causal=True)
-        padding = queries.new_full((length, positions), -torch.inf).triu(1 + positions - length)
-    if is_written_out:
-        return attention_weights(queries, keys, padding).to(values.dtype) @ values
-    return scaled_dot_product_attention(queries, keys, values, attn_mask=padding)
+    if not (queries.is_cpu and (queries.requires_grad or keys.stride(3) == 1)):
+        return scaled_dot_product_attention(
+            queries, keys.mT, values, padding, is_causal=padding is None
+        )
+    if padding is None:
+        padding = queries.new_full((keys.shape[3], keys.shape[3]), -torch.inf).triu(1)
+    return attention_weights(queries, keys, padding).to(values.dtype) @ values
 
 
-def attention_weights(queries: Tensor, keys: Tensor, padding: Tensor | None) -> Tensor:
+def attention_weights(queries: Tensor, keys: Tensor, padding: Tensor) -> Tensor:
     """(batch, heads, queries, positions)"""
-    scores: Tensor = precise(queries @ keys.mT) * keys.shape[-1] ** -0.5
-    return (scores if padding is None else scores + padding).softmax(dim=-1)
+    return padding.add(precise(queries @ keys), alpha=keys.shape[2] ** -0.5).softmax(dim=-1)

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
+from rattan.runtime.nested import leaves
+
 Step = TypeVar("Step", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
@@ -47,9 +49,9 @@ def call(function: Callable[..., Result], *arguments: Any) -> Result:
     """Run a function of whole sequences, compiled for any length and batch if that is on."""
     if not (is_on() and torch.is_grad_enabled()):
         return function(*arguments)
-    for tensor in arguments:
+    for tensor in leaves(arguments):
         if isinstance(tensor, Tensor):
-            # Only a table of attention scores has a length last.
+            # Only attention's entries and scores have a length last.
             mark_varying(tensor, *((0, 3) if tensor.dim() == 4 else (0, 1)))
     return compiled(function)(*arguments)
 

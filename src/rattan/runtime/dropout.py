@@ -32,4 +32,4 @@ class Dropout:
     def apply(self, inputs: Tensor, keep: Tensor | None) -> Tensor:
         if keep is None:
             return inputs
-        return inputs * (keep.to(inputs.dtype) / (1 - self.rate))
+        return inputs * keep.to(inputs.dtype).mul_(1 / (1 - self.rate))

@@ -1,13 +1,18 @@
 """CUDA graphs: a GPU runs a recurrent step far faster than Python can launch its kernels."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Generic
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-from rattan.runtime.nested import Nested, leaves, map_tensors
+from rattan.runtime.nested import Nested, Wrapper, map_tensors
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -23,29 +28,47 @@ def rehearsal(written: Sequence[Tensor]) -> Iterator[None]:
             tensor.copy_(value)
 
 
-class Replayer(Generic[Nested]):
+class Replayer(Generic[Nested, Result]):
     """Captures a function once for each shape of its argument, and replays it from then on.
 
-    The function returns nothing, changes only the tensors `written`, and reads nothing back to
-    the host. Since no result outlives a call, all graphs share one pool of memory.
+    The function changes only the tensors `written`, and reads nothing back to the host. Its
+    results are copied out after each replay, so all graphs can share one pool of memory.
     """
 
-    def __init__(self, function: Callable[[Nested], None], written: Sequence[Tensor]) -> None:
+    def __init__(
+        self,
+        function: Callable[[Nested], Result],
+        written: Sequence[Tensor],
+        *,
+        patience: int = 0,
+        most_graphs: float = math.inf,
+    ) -> None:
+        """patience: how many calls with a shape run plainly before it is captured"""
         self._function = function
         self._written = written
+        self._patience, self._most_graphs = patience, most_graphs
         self._stream = torch.cuda.Stream()
         self._pool = torch.cuda.graph_pool_handle()
-        self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Nested]] = {}
+        self._calls: Counter[object] = Counter()
+        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Nested, Result]] = {}
+        self._lock = threading.Lock()
 
-    def __call__(self, argument: Nested) -> None:
-        shapes = tuple(tensor.shape for tensor in leaves(argument) if isinstance(tensor, Tensor))
-        if shapes not in self._graphs:
-            self._graphs[shapes] = self._capture(map_tensors(Tensor.clone, argument))
-        graph, fixed_argument = self._graphs[shapes]
-        map_tensors(Tensor.copy_, fixed_argument, argument)
-        graph.replay()
+    def __call__(self, argument: Nested) -> Result:
+        shapes = _shapes(argument)
+        with self._lock:
+            if shapes not in self._graphs:
+                if len(self._graphs) >= self._most_graphs:
+                    return self._function(argument)
+                self._calls[shapes] += 1
+                if self._calls[shapes] <= self._patience:
+                    return self._function(argument)
+                self._graphs[shapes] = self._capture(map_tensors(Tensor.clone, argument))
+            graph, fixed_argument, fixed_result = self._graphs[shapes]
+            map_tensors(Tensor.copy_, fixed_argument, argument)
+            graph.replay()
+            return map_tensors(Tensor.clone, fixed_result)
 
-    def _capture(self, argument: Nested) -> tuple[torch.cuda.CUDAGraph, Nested]:
+    def _capture(self, argument: Nested) -> tuple[torch.cuda.CUDAGraph, Nested, Result]:
         graph = torch.cuda.CUDAGraph()
         with rehearsal(self._written):
             # Libraries choose kernels and allocate workspaces at first use, which capture forbids.
@@ -53,6 +76,14 @@ class Replayer(Generic[Nested]):
             with torch.cuda.stream(self._stream):
                 self._function(argument)
             torch.cuda.current_stream().wait_stream(self._stream)
-            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-                self._function(argument)
-        return graph, argument
+            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                result = self._function(argument)
+        return graph, argument, result
+
+
+def _shapes(nested: Any) -> Hashable:
+    """All that a graph is tied to: the tensors' shapes, and any plain values beside them."""
+    if isinstance(nested, tuple | list):
+        return tuple(map(_shapes, nested))
+    tensor = nested.rows if isinstance(nested, Wrapper) else nested
+    return tensor.shape if isinstance(tensor, Tensor) else nested

@@ -6,15 +6,18 @@ quantised weights, and, inside a scan, with the weight's gradient put off to one
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import Function
+from torch.nn.functional import pad
 
 from rattan.runtime import compilation
 from rattan.runtime.machine import precise
-from rattan.runtime.products import Packed, PerSentence, Quantised, matmul
+from rattan.runtime.nested import Wrapper
+from rattan.runtime.products import Packed, PerSentence, matmul
+from rattan.runtime.quantised import Quantised, is_worth_quantising
 
 _TYPICAL_SEARCH_ROWS = 128
 
@@ -34,19 +37,22 @@ class Multiplying(nn.Module):
 class Linear(Multiplying):
     """W [parts] + b, for inputs that are known for the whole sequence at once."""
 
-    def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
+    def __init__(self, inputs: int, outputs: int, *, bias: bool = True, block: int = 1) -> None:
+        """Once frozen, it fills its outputs out to a multiple of `block` with minus infinity."""
         super().__init__()
+        self.block = block
         self.weight = nn.Parameter(torch.empty(outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
         self.product: Product | None = None
 
     def forward(self, *parts: Tensor) -> Tensor:
         """Join the parts (..., width) and map them to (..., outputs), in `self.dtype`."""
-        cast = [part.to(self.dtype) for part in parts]
+        cast = [part if part.dtype == self.dtype else part.to(self.dtype) for part in parts]
         inputs = cast[0] if len(cast) == 1 else torch.cat(cast, dim=-1)
         if inputs.dim() == 2:
             return self._multiply(inputs)
-        return self._multiply(inputs.flatten(0, -2)).view(*inputs.shape[:-1], len(self.weight))
+        product = self._multiply(inputs.flatten(0, -2))
+        return product.view(*inputs.shape[:-1], product.shape[1])
 
     def _multiply(self, inputs: Tensor) -> Tensor:
         if self.product is not None:
@@ -59,7 +65,7 @@ class StepLinear(Linear):
     """A map that is called inside a scan, at most once a step."""
 
 
-class SentenceMatrices:
+class SentenceMatrices(Wrapper):
     """A matrix for each sentence, a row for each source position: attention's keys or values."""
 
     def __init__(self, rows: Tensor, *, transposed: bool) -> None:
@@ -75,8 +81,8 @@ class SentenceMatrices:
         product = PerSentence(self.rows, self.transposed) if self.product is None else self.product
         return product.multiply(inputs.to(self.rows.dtype))
 
-    def select(self, sentences: Tensor) -> "SentenceMatrices":
-        return SentenceMatrices(self.rows[sentences], transposed=self.transposed)
+    def with_rows(self, rows: Tensor) -> Self:
+        return type(self)(rows, transposed=self.transposed)
 
 
 class Embedding(nn.Module):
@@ -88,8 +94,10 @@ class Embedding(nn.Module):
         """(...) to (..., width)."""
         # Added to the trainer's gradient buffer, a sparse gradient touches only the rows in use.
         # Its size depends on the data, which a CUDA graph does not allow.
-        is_sparse = self.weight.is_cpu and self.weight.grad is not None
-        return nn.functional.embedding(ids, self.weight, sparse=is_sparse)
+        weight = self.weight
+        return nn.functional.embedding(
+            ids, weight, sparse=weight.is_cpu and weight.grad is not None
+        )
 
 
 def differentiable(function: type[Function], *arguments: Any) -> Tensor:
@@ -109,20 +117,25 @@ def freeze(model: nn.Module, dtype: torch.dtype) -> None:
     model.eval()
     set_precision(model, dtype)
     for linear in _linear_maps(model):
-        if dtype == torch.int8:
-            linear.product = Quantised(linear.weight, linear.bias)
+        weight, bias = linear.weight.detach(), None if linear.bias is None else linear.bias.detach()
+        if spare := -len(weight) % linear.block:
+            bias = weight.new_zeros(len(weight)) if bias is None else bias
+            weight, bias = pad(weight, (0, 0, 0, spare)), pad(bias, (0, spare), value=-torch.inf)
+        if dtype == torch.int8 and is_worth_quantising(weight):
+            linear.product = Quantised(weight, bias)
         else:
-            linear.product = Packed.of(linear.weight, linear.bias, dtype, _TYPICAL_SEARCH_ROWS)
+            linear.product = Packed.of(weight, bias, linear.dtype, _TYPICAL_SEARCH_ROWS)
 
 
 @contextmanager
 def frozen(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """Freeze a model in training for the length of a block."""
+    in_training = _linear_maps(model)[0].dtype
     freeze(model, dtype)
     try:
         yield
     finally:
-        model.train()
+        set_precision(model.train(), in_training)
         for linear in _linear_maps(model):
             linear.product = None
 

@@ -1,20 +1,24 @@
 """Choosing the device, the number format and the threads."""
 
-import ctypes
-import os
-import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from rattan.errors import RattanError
+from rattan.runtime.memory import keep_freed_memory
 from rattan.runtime.nested import Nested, map_tensors
 from rattan.settings.schema import MachineSettings, Precision
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Python runs one thread at a time, and a worker needs it for about a tenth of its own.
+_MOST_WORKERS = 6
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,19 @@ class Machine:
             raise RattanError("precision int8 runs on the CPU only: add --device cpu")
         return cls(device, precision, settings.threads or torch.get_num_threads())
 
+    def for_search(self, wanted: Precision) -> Self:
+        """Search needs no gradients, so `auto` may mean a coarser format than in training."""
+        return (
+            replace(self, precision=_fastest_for_search(self.device)) if wanted == "auto" else self
+        )
+
+    @property
+    def workers(self) -> int:
+        """How many jobs `map` runs at once."""
+        if self.device.type != "cpu":
+            return 1
+        return self.threads // -(-self.threads // _MOST_WORKERS)
+
     @property
     def dtype(self) -> torch.dtype:
         """The type of a product's operands."""
@@ -50,7 +67,7 @@ class Machine:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Apply the thread limit and select the GPU, for this block only."""
-        _keep_freed_memory()
+        keep_freed_memory()
         threads_before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
@@ -58,6 +75,24 @@ class Machine:
                 yield
         finally:
             torch.set_num_threads(threads_before)
+
+    def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        """Cores that each have a job of their own never wait for each other, as they do in one."""
+        workers = min(self.workers, len(jobs))
+        with self.in_use():
+            if workers <= 1:
+                return [work(job) for job in jobs]
+
+            def take_share_of_cores() -> None:
+                # A thread's first call of PyTorch sets its number of threads, and would undo ours.
+                torch.get_num_threads()
+                torch.set_num_threads(self.threads // workers)
+
+            pool = ThreadPoolExecutor(workers, initializer=take_share_of_cores)
+            try:
+                return list(pool.map(work, jobs))
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def receive(self, nested: Nested) -> Nested:
         """Copy tensors to the device without waiting for the work already queued there."""
@@ -87,24 +122,14 @@ def _fastest_precision(device: torch.device) -> Precision:
         major, _ = torch.cuda.get_device_capability(device)
         return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
     # Without these instructions bfloat16 is emulated, and slower than float32.
-    features = torch.cpu.get_capabilities()
-    is_native = features.get("avx512_bf16") or features.get("amx_bf16")
+    is_native = processor_has("avx512_bf16", "amx_bf16")
     return "bfloat16" if device.type == "cpu" and is_native else "float32"
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default it unmaps them, and each batch faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mapped_blocks = -1, -4  # The options' numbers in malloc.h.
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)
+def _fastest_for_search(device: torch.device) -> Precision:
+    return "int8" if device.type == "cpu" and processor_has("avx2") else _fastest_precision(device)
 
 
-def limit_kept_kernels() -> None:
-    """oneDNN and its wrapper keep a kernel for each shape. The usual 1,024 take up to 600 MB.
-
-    They read the limit at their first product, so a later call does nothing.
-    """
-    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "128")
+def processor_has(*features: str) -> bool:
+    """Any of them."""
+    return any(map(torch.cpu.get_capabilities().get, features))

@@ -1,21 +1,32 @@
 """Tensors nested in tuples, the form of all batches and states."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from torch import Tensor
 
 Nested = TypeVar("Nested")
 
 
+class Wrapper:
+    """An object around one tensor, which `map_tensors` sees through."""
+
+    rows: Tensor
+
+    def with_rows(self, rows: Tensor) -> Self:
+        raise NotImplementedError
+
+
 def map_tensors(function: Callable[..., Any], nested: Nested, *alike: Any) -> Nested:
     """Apply `function` to each tensor, and to its peers in `alike`. Other leaves stay."""
     if isinstance(nested, Tensor):
         return cast(Nested, function(nested, *alike))
-    if not isinstance(nested, tuple):
-        return nested
-    parts = [map_tensors(function, *peers) for peers in zip(nested, *alike, strict=True)]
-    return cast(Nested, getattr(nested, "_make", tuple)(parts))
+    if isinstance(nested, tuple):
+        parts = [map_tensors(function, *peers) for peers in zip(nested, *alike, strict=True)]
+        return cast(Nested, getattr(nested, "_make", tuple)(parts))
+    if isinstance(nested, Wrapper):
+        return nested.with_rows(function(nested.rows, *(peer.rows for peer in alike)))
+    return nested
 
 
 def leaves(nested: Any) -> Iterator[Any]:
@@ -24,3 +35,20 @@ def leaves(nested: Any) -> Iterator[Any]:
             yield from leaves(part)
     elif nested is not None:
         yield nested
+
+
+class Shrinking(NamedTuple):
+    """Drops sentences from a batch without copying the rest: the last ones fill their places."""
+
+    size: int
+    holes: Tensor
+    movers: Tensor
+
+    def apply(self, nested: Nested) -> Nested:
+        """To tensors (batch, ...), which it overwrites."""
+
+        def shrunk(part: Tensor) -> Tensor:
+            part[self.holes] = part[self.movers]
+            return part[: self.size]
+
+        return map_tensors(shrunk, nested)

@@ -13,7 +13,6 @@ from rattan.runtime.machine import precise
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
-_INT8_LIMIT = 127
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -66,21 +65,6 @@ class Packed(NamedTuple):
         return torch.nn.functional.linear(inputs, self.weight, self.bias)
 
 
-class Quantised:
-    """A matrix in int8. Each row has its own scale, so batch mates never affect a result."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._scales = _quantise(weight.detach())
-        self._bias = None if bias is None else bias.detach()
-
-    def multiply(self, inputs: Tensor) -> Tensor:
-        """(rows, inputs) to (rows, outputs), both float32."""
-        whole_numbers, scales = _quantise(inputs)
-        product = torch._int_mm(whole_numbers, self._weight.T).float()
-        product.mul_(scales).mul_(self._scales.T)
-        return product if self._bias is None else product.add_(self._bias)
-
-
 class PerSentence(NamedTuple):
     """A matrix for each sentence. A sentence may own several adjacent rows, as in a beam."""
 
@@ -105,9 +89,3 @@ def _suits_onednn(tensor: Tensor) -> bool:
     if tensor.dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
     return tensor.dtype == torch.float32
-
-
-def _quantise(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers (rows, columns) and the scales (rows, 1) that restore them."""
-    scales = matrix.abs().amax(1, keepdim=True).clamp_min(1e-12) / _INT8_LIMIT
-    return (matrix / scales).round().to(torch.int8), scales

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import torch
@@ -36,6 +37,10 @@ def scan(
     deferred, and `step` may be compiled, so it must be a pure function of its arguments.
     """
     length, batch = next(leaves(inputs)).shape[:2]
+    if length == 1 and not torch.is_grad_enabled():
+        # Search takes one step at a time, and for one sentence the loop would cost as much again.
+        state, only = step(module, state, *map_tensors(itemgetter(0), inputs), *constants)
+        return state, map_tensors(itemgetter(None), only)
     inputs_by_step = _unstack(inputs, length)
     direction = slice(None, None, -1 if reverse else 1)
     outputs = []
@@ -43,7 +48,7 @@ def scan(
         for step_inputs in inputs_by_step[direction]:
             state, step_outputs = run_step(state, *step_inputs)
             outputs.append(step_outputs)
-    return state, map_tensors(_stack, *outputs[direction])
+    return state, map_tensors(lambda *steps: torch.stack(steps), *outputs[direction])
 
 
 @contextmanager
@@ -107,8 +112,3 @@ def _unstack(nested: Any, length: int) -> Sequence[Any]:
     if nested:
         return list(zip(*(_unstack(part, length) for part in nested), strict=True))
     return [nested] * length
-
-
-def _stack(*steps: Tensor) -> Tensor:
-    # Search runs one step at a time, and a view spares it the copy.
-    return steps[0][None] if len(steps) == 1 else torch.stack(steps)

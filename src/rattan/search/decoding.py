@@ -1,17 +1,24 @@
-"""A batch of sentences being decoded: all that a search needs to know of a model."""
+"""A batch of sentences being decoded: all that a search needs to know of a model.
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+The models run on their device. A search keeps its books in NumPy, whose calls cost a third of
+PyTorch's, and which leaves a GPU nothing to do but the models' own work.
+"""
 
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rattan.data.batches import Source
-from rattan.models.network import Network
-from rattan.runtime.machine import precise
-from rattan.runtime.nested import map_tensors
+from rattan.runtime.nested import Shrinking
+from rattan.runtime.selection import largest
+from rattan.search.ensemble import Ensemble, Step
+from rattan.syntax.schedules import Integers
 from rattan.text.vocabulary import END, START
+
+Floats = NDArray[np.float64]
 
 
 class Hypothesis(NamedTuple):
@@ -20,56 +27,124 @@ class Hypothesis(NamedTuple):
     score: float
 
 
+class Offers(NamedTuple):
+    """Continuations of each sentence's hypotheses. Each field is (sentences, offers)."""
+
+    totals: Floats
+    parents: Integers
+    tokens: Integers
+
+
 class Decoding:
-    """Starts with one row a sentence. Later each may have several, adjacent and as many."""
+    """Starts with one hypothesis a sentence. Later each may have several, all as many."""
 
-    def __init__(self, networks: Sequence[Network], source: Source) -> None:
-        """Several networks are an ensemble, whose attention is that of the first."""
-        self._networks = networks
-        encodings, self._memories, self._states = zip(
-            *(network.begin(source) for network in networks), strict=True
-        )
-        self.source_mask: Tensor = encodings[0].mask
-        self._tokens = torch.full_like(source.ids[0], START)
+    def __init__(self, models: Ensemble, source: Source, block_ngram_repeat: int = 0) -> None:
+        self._models = models
+        self._device = source.ids.device
+        mask, self._memories, self._states = models.begin(source)
+        self.source_mask: NDArray[np.bool_] = mask.cpu().numpy()
+        self._ngram = block_ngram_repeat
+        self._tokens = np.full((len(mask), 1), START)
+        self._rows: Integers | None = None
+        self._shrinking: Shrinking | None = None
+        self._history = self._tokens[:, :0]
         self._is_first_step = True
+        self._attention: Tensor | None = None
+        # Where the sentences that go on are held, once some have finished.
+        self._places: Integers | None = None
 
-    def predict(self) -> tuple[Tensor, Tensor | None]:
-        """Log-probabilities (rows, vocabulary) of the next token; attention (rows, positions)."""
-        steps = [
-            network.decode(self._tokens[None], memory, state)
-            for network, memory, state in zip(
-                self._networks, self._memories, self._states, strict=True
-            )
-        ]
-        self._states = tuple(step.state for step in steps)
-        log_probabilities = mixed(
-            [
-                precise(network.projection(step.features[0])).log_softmax(dim=-1)
-                for network, step in zip(self._networks, steps, strict=True)
-            ]
-        )
-        log_probabilities[:, START] = -torch.inf
-        if self._is_first_step:
-            # A model that is unsure of everything would otherwise rate saying nothing best.
-            log_probabilities[:, END] = -torch.inf
-        self._is_first_step = False
-        attention = steps[0].attention
-        return log_probabilities, None if attention is None else attention[0]
+    def best(self, totals: Floats, count: int, *, normalised: bool = True) -> Offers:
+        """The `count` likeliest continuations of hypotheses with these `totals` (sentences, beam).
+
+        normalised: False spares the softmax, where only one hypothesis's own order matters
+        """
+        scores = self._predict(normalised=normalised)
+        offsets = torch.from_numpy(self._spread(totals, 0)).to(self._device, scores.dtype)
+        sums, places = (self._gather(part) for part in largest(scores, offsets, count))
+        parents, tokens = np.divmod(places, scores.shape[1])
+        # A tiny vocabulary, or a ruined model, has fewer continuations than are asked for.
+        is_possible = np.isfinite(sums)
+        sums = np.where(is_possible, sums, -np.inf).astype(np.float64)
+        return Offers(sums, parents, np.where(is_possible, tokens, END))
+
+    def log_probabilities(self) -> Tensor:
+        """(sentences, vocabulary), where each sentence has one hypothesis."""
+        scores = self._predict(normalised=True)
+        return scores if self._places is None else scores[self._on_device(self._places)]
+
+    def attention(self) -> Floats:
+        """(sentences, beam, positions), of the latest prediction."""
+        assert self._attention is not None
+        return self._gather(self._attention.view(*self._tokens.shape, -1))
 
     def extend(
-        self, tokens: Tensor, rows: Tensor | None = None, sentences: Tensor | None = None
+        self, tokens: Integers, parents: Integers | None = None, going_on: Integers | None = None
     ) -> None:
-        """Append `tokens` (new_rows,) to the old `rows` (new_rows,). Only `sentences` go on."""
-        self._tokens = tokens
-        if rows is not None:
-            self._states = map_tensors(lambda part: part.index_select(0, rows), self._states)
-        if sentences is not None:
-            self.source_mask = self.source_mask[sentences]
-            self._memories = tuple(one and one.select(sentences) for one in self._memories)
+        """Append `tokens` to the hypotheses `parents`, both (sentences that go on, beam)."""
+        held, beam = self._tokens.shape
+        kept, self._shrinking = np.arange(held), None
+        if going_on is not None:
+            self.source_mask = self.source_mask[going_on]
+            self._places = going_on.copy() if self._places is None else self._places[going_on]
+            if (size := _usual_size(len(going_on))) < held:
+                kept = self._shrink(self._places, size)
+        self._tokens = self._spread(tokens, END, len(kept))
+        self._rows = None
+        if parents is not None or self._shrinking:
+            own = 0 if parents is None else self._spread(parents, 0, len(kept))
+            self._rows = (beam * kept[:, None] + own).ravel()
+        if self._ngram:
+            history = self._history if self._rows is None else self._history[self._rows]
+            self._history = np.concatenate([history, self._tokens.reshape(-1, 1)], axis=1)
+
+    def _shrink(self, places: Integers, size: int) -> Integers:
+        """Bring `places` below `size`. Returns the old place of each sentence that is then held."""
+        kept, is_beyond = np.arange(size), places >= size
+        movers = places[is_beyond]
+        holes = np.setdiff1d(kept, places, assume_unique=True)[: len(movers)]
+        kept[holes], places[is_beyond] = movers, holes
+        self._shrinking = Shrinking(size, self._on_device(holes), self._on_device(movers))
+        self._memories = self._shrinking.apply(self._memories)
+        return kept
+
+    def _predict(self, *, normalised: bool) -> Tensor:
+        tokens = self._on_device(self._tokens.reshape(1, -1))
+        rows = None if self._rows is None else self._on_device(self._rows)
+        scores, self._attention, self._states = self._models.step(
+            Step(tokens, rows, self._shrinking, self._memories, self._states, normalised)
+        )
+        # A model that is unsure of everything would otherwise rate saying nothing best.
+        scores[:, START : 1 + (END if self._is_first_step else START)] = -torch.inf
+        self._is_first_step = False
+        if 0 < self._ngram <= self._history.shape[1]:
+            scores[tuple(map(self._on_device, _repeats(self._history, self._ngram)))] = -torch.inf
+        return scores
+
+    def _spread(self, values: NDArray[Any], filler: int, held: int = 0) -> NDArray[Any]:
+        """From a row for each sentence that goes on to one for each that is held."""
+        if self._places is None:
+            return values
+        spread = np.full((held or len(self._tokens), values.shape[1]), filler, values.dtype)
+        spread[self._places] = values
+        return spread
+
+    def _gather(self, values: Tensor) -> NDArray[Any]:
+        on_host = values.numpy(force=True)
+        return on_host if self._places is None else on_host[self._places]
+
+    def _on_device(self, values: Integers) -> Tensor:
+        return torch.from_numpy(values).to(self._device)
 
 
-def mixed(log_probabilities: Sequence[Tensor]) -> Tensor:
-    """The log of the models' mean probability."""
-    if len(log_probabilities) == 1:
-        return log_probabilities[0]
-    return torch.stack([*log_probabilities]).logsumexp(dim=0) - math.log(len(log_probabilities))
+def _usual_size(sentences: int) -> int:
+    """Rounded up to four significant bits. Each new size needs kernels of its own."""
+    step = 1 << max(0, sentences.bit_length() - 4)
+    return -(-sentences // step) * step
+
+
+def _repeats(history: Integers, size: int) -> tuple[Integers, Integers]:
+    """The rows of `history` (rows, tokens), and the tokens that would repeat an n-gram there."""
+    ngrams = np.lib.stride_tricks.sliding_window_view(history, size, axis=1)
+    latest = history[:, None, history.shape[1] - size + 1 :]
+    rows, starts = (ngrams[..., :-1] == latest).all(axis=2).nonzero()
+    return rows, ngrams[rows, starts, -1]

@@ -28,20 +28,26 @@ def load(
     precision: str = "auto",
     parser: str | None = None,
     trust_encoder: bool = False,
+    weights: StrPath | None = None,
 ) -> Translator:
     """Open a model folder. It is only read, and may have been trained on any device.
 
     folder: or several, whose models then translate as an ensemble
     parser: parses plain text for a tree model, in place of the one that the folder records
     trust_encoder: run the folder's encoder.py, which a model with a user's own encoder needs
+    weights: a safetensors file to use in place of the folder's model.safetensors
     """
     wanted = {"device": str(device), "threads": threads, "precision": precision}
-    machine = Machine.choose(validate(MachineSettings, wanted))
+    settings = validate(MachineSettings, wanted)
+    machine = Machine.choose(settings).for_search(settings.precision)
     folders = [folder] if isinstance(folder, str | os.PathLike) else list(folder)
     if not folders:
         raise RattanError("give at least one model folder")
     networks, codecs = zip(
-        *(_open(ModelFolder(Path(one)), machine, is_trusted=trust_encoder) for one in folders),
+        *(
+            _open(ModelFolder(Path(one)), machine, weights, is_trusted=trust_encoder)
+            for one in folders
+        ),
         strict=True,
     )
     codec = codecs[0]
@@ -59,14 +65,26 @@ def load(
     return Translator(networks, codec, machine)
 
 
-def _open(model: ModelFolder, machine: Machine, *, is_trusted: bool) -> tuple[Network, Codec]:
+def read_network(
+    model: ModelFolder, weights: StrPath | None = None, *, is_trusted: bool = False
+) -> tuple[Network, Codec]:
     record = model.read_record()
     codec = model.read_codec(record)
     custom = _own_encoder(model, record.settings, is_trusted=is_trusted)
+    network, path = (
+        Network(record.settings, codec.sizes, codec.syntax, custom),
+        Path(weights or model.weights_path),
+    )
+    with reading(path):
+        network.set_weights(read_tensors(path))
+    return network, codec
+
+
+def _open(
+    model: ModelFolder, machine: Machine, weights: StrPath | None, *, is_trusted: bool
+) -> tuple[Network, Codec]:
     with machine.in_use():
-        network = Network(record.settings, codec.sizes, codec.syntax, custom)
-        with reading(model.weights_path):
-            network.set_weights(read_tensors(model.weights_path))
+        network, codec = read_network(model, weights, is_trusted=is_trusted)
         freeze(network.to(machine.device), machine.dtype)
     return network, codec
 

@@ -1,6 +1,8 @@
 """Running models over given translations, for their probability or their attention."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,19 +13,30 @@ from rattan.data.encoded import EncodedCorpus
 from rattan.errors import RattanError
 from rattan.models.network import Network
 from rattan.runtime.machine import Machine, precise
-from rattan.search.decoding import mixed
+from rattan.runtime.memory import in_parts
+from rattan.search.ensemble import mixed
 from rattan.syntax.schedules import Integers
+
+Result = TypeVar("Result")
 
 _CPU_TOKENS, _GPU_TOKENS = 2048, 8192
 
 
-def batches_of(corpus: EncodedCorpus, machine: Machine) -> Iterator[tuple[Integers, Batch]]:
-    """Pairs of like length, on the device, and their places in the corpus."""
+def over_batches(
+    corpus: EncodedCorpus, machine: Machine, read: Callable[[Integers, Batch], Result]
+) -> list[Result]:
+    """Call `read` on batches of like length, on the device, with their places in the corpus."""
     lengths = np.maximum(corpus.source.lengths, corpus.target.lengths + 1)
     most_tokens = _GPU_TOKENS if machine.is_cuda else _CPU_TOKENS
-    order = np.argsort(lengths, kind="stable")
-    for indices in cut_into_batches(order, lengths, most_rows=None, most_tokens=most_tokens):
-        yield indices, machine.receive(pad_batch(corpus, indices))
+    order = np.argsort(-lengths, kind="stable")
+
+    @torch.inference_mode()
+    def work(indices: Integers) -> list[Result]:
+        return [read(indices, machine.receive(pad_batch(corpus, indices)))]
+
+    batches = cut_into_batches(order, lengths, most_rows=None, most_tokens=most_tokens)
+    results = machine.map(lambda indices: in_parts(work, indices, "its length"), batches)
+    return [*chain.from_iterable(results)]
 
 
 def log_probabilities(
@@ -36,10 +49,12 @@ def log_probabilities(
         return logits.log_softmax(dim=-1).gather(-1, batch.target[1:, :, None])[..., 0]
 
     totals = np.zeros(len(corpus))
-    with machine.in_use(), torch.inference_mode():
-        for indices, batch in batches_of(corpus, machine):
-            by_token = mixed([of_labels(network, batch) for network in networks])
-            totals[indices] = by_token.where(batch.is_label, 0).sum(dim=0).tolist()
+
+    def read(indices: Integers, batch: Batch) -> None:
+        by_token = mixed([of_labels(network, batch) for network in networks])
+        totals[indices] = by_token.where(batch.is_label, 0).sum(dim=0).tolist()
+
+    over_batches(corpus, machine, read)
     return list(totals.tolist())
 
 
@@ -49,11 +64,13 @@ def attention_weights(network: Network, machine: Machine, corpus: EncodedCorpus)
     Reading a translation back gives the weights that its search saw, so no search has to keep them.
     """
     found = {}
-    with machine.in_use(), torch.inference_mode():
-        for indices, batch in batches_of(corpus, machine):
-            weights = network.read(batch).attention
-            if weights is None:
-                raise RattanError("this model has no attention to show: train one with --attention")
-            for index, own in zip(indices.tolist(), weights.cpu().unbind(1), strict=True):
-                found[index] = own[: corpus.target.lengths[index] + 1]
+
+    def read(indices: Integers, batch: Batch) -> None:
+        weights = network.read(batch).attention
+        if weights is None:
+            raise RattanError("this model has no attention to show: train one with --attention")
+        for index, own in zip(indices.tolist(), weights.cpu().unbind(1), strict=True):
+            found[index] = own[: corpus.target.lengths[index] + 1]
+
+    over_batches(corpus, machine, read)
     return [found[index] for index in range(len(corpus))]

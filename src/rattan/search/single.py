@@ -2,53 +2,63 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rattan.search.decoding import Decoding, Hypothesis
+from rattan.search.decoding import Decoding, Floats, Hypothesis
+from rattan.syntax.schedules import Integers
 from rattan.text.vocabulary import END
 
-Choose = Callable[[Tensor, Tensor, int], Tensor]
-"""From log-probabilities (rows, vocabulary), the rows' sentences and the step to tokens (rows,)."""
+Choose = Callable[[Integers, int], tuple[Integers, Floats]]
+"""From the sentences that go on, and the step, to their tokens and log-probabilities."""
 
 
-def greedy_search(decoding: Decoding, limits: Tensor) -> list[Hypothesis]:
-    """limits: (batch,), the most tokens that each sentence may have."""
-    return _follow(decoding, limits, lambda log_probabilities, *_: log_probabilities.argmax(-1))
+def greedy_search(decoding: Decoding, limits: Integers, *, scored: bool = True) -> list[Hypothesis]:
+    """limits: (batch,), the most tokens that each sentence may have
+    scored: False leaves the scores as NaN, which spares the softmax
+    """
 
-
-def sample(
-    decoding: Decoding, limits: Tensor, temperature: float, draws: Tensor
-) -> list[Hypothesis]:
-    """draws: (batch, longest limit), uniform in [0, 1). A sentence uses only its own."""
-
-    def choose(log_probabilities: Tensor, sentences: Tensor, step: int) -> Tensor:
-        below_best = log_probabilities - log_probabilities.amax(dim=-1, keepdim=True)
-        cumulative = (below_best / temperature).exp().cumsum(dim=-1)
-        # In (0, total], so that the token found always has some probability.
-        points = (1 - draws[sentences, step, None]) * cumulative[:, -1:]
-        return torch.searchsorted(cumulative, points)[:, 0].clamp(max=cumulative.shape[1] - 1)
+    def choose(sentences: Integers, _: int) -> tuple[Integers, Floats]:
+        best = decoding.best(np.zeros((len(sentences), 1)), 1, normalised=scored)
+        return best.tokens[:, 0], best.totals[:, 0] * (1 if scored else np.nan)
 
     return _follow(decoding, limits, choose)
 
 
-def _follow(decoding: Decoding, limits: Tensor, choose: Choose) -> list[Hypothesis]:
-    sentences = torch.arange(len(limits), device=limits.device)
-    outputs = limits.new_full((len(limits), int(limits.max()) + 1), END)
-    scores = torch.zeros(len(limits), device=limits.device)
+def sample(
+    decoding: Decoding, limits: Integers, temperature: float, draws: Tensor
+) -> list[Hypothesis]:
+    """draws: (batch, longest limit), uniform in [0, 1). A sentence uses only its own."""
+
+    def choose(sentences: Integers, step: int) -> tuple[Integers, Floats]:
+        log_probabilities = decoding.log_probabilities()
+        cumulative = (log_probabilities / temperature).softmax(dim=-1).cumsum(dim=-1)
+        # In (0, total], so that the token found always has some probability.
+        points = (1 - draws[sentences, step, None]) * cumulative[:, -1:]
+        tokens = torch.searchsorted(cumulative, points).where(points > 0, END)
+        chosen = log_probabilities.gather(1, tokens)
+        return tokens[:, 0].numpy(force=True), chosen[:, 0].numpy(force=True)
+
+    return _follow(decoding, limits, choose)
+
+
+def _follow(decoding: Decoding, limits: Integers, choose: Choose) -> list[Hypothesis]:
+    sentences = np.arange(len(limits))
+    outputs = np.full((len(limits), limits.max() + 1), END)
+    scores = np.zeros(len(limits))
     for step in range(outputs.shape[1]):
-        log_probabilities, _ = decoding.predict()
-        tokens = choose(log_probabilities, sentences, step)
+        tokens, log_probabilities = choose(sentences, step)
         outputs[sentences, step] = tokens
-        scores[sentences] += log_probabilities.gather(1, tokens[:, None])[:, 0].float()
-        going_on = ((tokens != END) & (limits[sentences] > step + 1)).nonzero()[:, 0]
+        scores[sentences] += log_probabilities
+        (going_on,) = ((tokens != END) & (limits > step + 1)).nonzero()
         if not len(going_on):
             break
         if len(going_on) == len(sentences):
-            decoding.extend(tokens)
+            decoding.extend(tokens[:, None])
         else:
-            sentences = sentences[going_on]
-            decoding.extend(tokens[going_on], going_on, going_on)
+            sentences, limits = sentences[going_on], limits[going_on]
+            decoding.extend(tokens[going_on, None], going_on=going_on)
     return [
         Hypothesis(ids[: ids.index(END)], score)
         for ids, score in zip(outputs.tolist(), scores.tolist(), strict=True)

@@ -2,46 +2,39 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from rattan.data.batches import cut_into_batches, pad_source
-from rattan.data.codec import Codec, Sources, Tokens
+from rattan.data.codec import Codec, Tokens
 from rattan.data.encoded import EncodedCorpus, Sentences
+from rattan.data.lots import lots_of
 from rattan.errors import RattanError
 from rattan.evaluation.alignment import Alignment
+from rattan.files import StrPath
 from rattan.models.network import Network
 from rattan.runtime.machine import Machine
 from rattan.search.attention import aligned
-from rattan.search.beam import Penalties, beam_search
-from rattan.search.copying import copied_words
-from rattan.search.decoding import Decoding, Hypothesis
+from rattan.search.decoding import Hypothesis
+from rattan.search.lot import Lot, Translation, checked, ids_of, on_words, passages_of
 from rattan.search.reading import attention_weights, log_probabilities
-from rattan.search.single import greedy_search, sample
+from rattan.search.searcher import Searcher, output_limits
 from rattan.settings.resolve import with_search
 from rattan.settings.schema import Settings
-from rattan.syntax.schedules import Integers
-from rattan.syntax.tree import Sentence, Tree
-from rattan.text.lines import normalise
+from rattan.syntax.tree import Sentence
+from rattan.text.languages import Languages
+from rattan.text.lines import writing
+from rattan.text.marks import Protected
+from rattan.text.markup import html_fragment
 from rattan.text.vocabulary import END
 
 LINES_AT_ONCE = 4000
 """Lines are read this many at a time, and sorted by length within each lot."""
 
-# Hypotheses in a batch: enough to fill the device, and few enough for its cache or memory.
-_CPU_ROWS, _GPU_ROWS = 512, 8192
-_TOKENS_PER_ROW = 64
 _MOST_ALTERNATIVES = 1000
 _MOST_TOKENS_TO_ALIGN = 500
-
-
-class Translation(NamedTuple):
-    text: str
-    score: float
-    """The log-probability, with the beam's penalties if there are any."""
 
 
 class Likelihood(NamedTuple):
@@ -57,14 +50,19 @@ class Translator:
         self.network = networks[0]
         self.codec = codec
         self.machine = machine
+        self._searcher = Searcher(networks, machine)
 
     @property
     def settings(self) -> Settings:
         return self.network.settings
 
+    @property
+    def languages(self) -> Languages:
+        return Languages(self.settings.src, self.settings.tgt)
+
     def translate(self, lines: Iterable[Sentence], **options: Any) -> list[str]:
         """One translation for each line, in order. The options are those of `stream`."""
-        return [best.text for best, *_ in self.stream(lines, 1, **options)]
+        return [best.text for best, *_ in self.stream(lines, 1, scored=False, **options)]
 
     def alternatives(
         self, lines: Iterable[Sentence], n: int, **options: Any
@@ -77,45 +75,84 @@ class Translator:
         lines: Iterable[Sentence],
         n: int = 1,
         *,
-        tokenized: bool = False,
-        batch_size: int | None = None,
-        random_seed: int | None = None,
         lines_at_once: int = LINES_AT_ONCE,
-        **search: Any,
+        **options: Any,
     ) -> Iterator[list[Translation]]:
         """Yield exactly `n` translations for each line, holding only `lines_at_once` in memory.
 
         lines: text or trees. A tree model parses text, and any other takes a tree's text
-        tokenized: take each line as it is, and leave the output in the training corpus's style
-        random_seed: makes sampling repeatable
-        search: search settings, such as beam_width, in place of the model's own
+        options: those of `stream_lots`
         """
         if isinstance(lines, str):
             raise RattanError("give a list of lines, not one string: translate([line])")
+        return chain.from_iterable(self.stream_lots(lots_of(lines, lines_at_once), n, **options))
+
+    def stream_lots(
+        self,
+        lots: Iterable[Sequence[Sentence]],
+        n: int = 1,
+        *,
+        tokenized: bool = False,
+        batch_size: int | None = None,
+        random_seed: int | None = None,
+        scored: bool = True,
+        **search: Any,
+    ) -> Iterator[list[list[Translation]]]:
+        """Answer each lot of lines before the next is asked for.
+
+        tokenized: take each line as it is, and leave the output in the training corpus's style
+        random_seed: makes sampling repeatable
+        scored: False lets a search leave scores as NaN, where that saves time
+        search: search settings, such as beam_width, in place of the model's own
+        """
         if batch_size is not None:
             search["infer_batch_size"] = batch_size
         settings = with_search(self.settings, search)
         _check_request(n, random_seed, settings)
         seeds = np.random.SeedSequence(random_seed)
-        remaining = iter(lines)
-        while lot := [_normalised(line) for line in islice(remaining, lines_at_once)]:
-            sources = self.codec.read(lot, tokenized=tokenized)
-            found = self.search(sources.tokens, n, settings, seeds)
-            yield from self.spell(sources, found, settings, tokenized=tokenized)
+        for lines in lots:
+            lot = Lot([*map(checked, lines)], self.codec, settings, tokenized=tokenized)
+            found = self.search(lot.sources.tokens, n, settings, seeds, scored=scored)
+            yield lot.translations(found, self.network, self.machine)
+
+    def translate_html(self, documents: Iterable[str], **options: Any) -> list[str]:
+        """Translate the text of HTML, and keep its tags. The options are those of `stream`."""
+        fragments = [html_fragment(document) for document in documents]
+        translations = iter(
+            self.translate([line for one in fragments for line in one.lines], **options)
+        )
+        return [fragment.translated(translations) for fragment in fragments]
+
+    def translate_xliff(
+        self,
+        file: StrPath,
+        out: StrPath,
+        *,
+        src: str | None = None,
+        tgt: str | None = None,
+        **options: Any,
+    ) -> int:
+        """Write `file` to `out` with its empty targets filled, and say how many there were."""
+        from rattan.text.formats.xliff import filled
+
+        languages = Languages(src, tgt).otherwise(self.languages)
+        content, count = filled(Path(file), languages, partial(self.translate, **options))
+        with writing(Path(out)) as sink:
+            sink.write(content)
+        return count
 
     def rescore(
         self, pairs: Iterable[tuple[Sentence, str]], *, tokenized: bool = False
     ) -> Iterator[Likelihood]:
         """Yield how probable the model finds each given translation of its source."""
-        remaining = iter(pairs)
-        while lot := list(islice(remaining, LINES_AT_ONCE)):
+        for lot in lots_of(pairs, LINES_AT_ONCE):
             if any(isinstance(pair, str) or len(pair) != 2 for pair in lot):
                 raise RattanError(
                     "give pairs of a source and its translation: zip(sources, targets)"
                 )
-            sentences = [_normalised(source) for source, _ in lot]
+            sentences = [checked(source) for source, _ in lot]
             sources = self.codec.encode_sources(sentences, tokenized=tokenized)
-            lines = [str(_normalised(target)) for _, target in lot]
+            lines = [str(checked(target)) for _, target in lot]
             targets = self.codec.target.encode(lines, tokenized=tokenized)
             encoded = list(zip(sources, targets, strict=True))
             corpus = EncodedCorpus.of([pair for pair in encoded if pair[0]], self.codec.tree_kind)
@@ -135,114 +172,47 @@ class Translator:
         """Translate one sentence, and give the attention of each step. Options as in `stream`."""
         settings = with_search(self.settings, search)
         _check_request(1, random_seed, settings)
-        sources = self.codec.read([_normalised(sentence)], tokenized=tokenized)
+        sentence = checked(sentence)
+        sources = self.codec.read([sentence], tokenized=tokenized)
         [source] = sources.tokens
         if not 1 <= len(source) <= _MOST_TOKENS_TO_ALIGN:
             raise RattanError(
                 f"give one sentence, of 1 to {_MOST_TOKENS_TO_ALIGN} tokens: this has {len(source)}"
             )
-        found = self.search([source], 1, settings, np.random.SeedSequence(random_seed))
-        ids = found[0][0].ids
+        [[(ids, _)]] = self.search([source], 1, settings, np.random.SeedSequence(random_seed))
         pair = EncodedCorpus.of([(source, ids)], self.codec.tree_kind)
-        has_ended = len(ids) < _output_limits(pair.source.lengths, settings)[0]
+        has_ended = len(ids) < output_limits(pair.source.lengths, settings)[0]
+        names = self.codec.token_names(sources, 0)
+        weights = attention_weights(self.network, self.machine, pair)[0]
         return aligned(
             self.codec,
             source,
-            self.codec.token_names(sources, 0),
+            names,
             target=self.codec.target.names(ids + [END] * int(has_ended)),
-            weights=attention_weights(self.network, self.machine, pair)[0].tolist(),
-            translation=self.spell(sources, found, settings, tokenized=tokenized)[0][0].text,
+            weights=weights.tolist(),
+            translation=passages_of(self.codec, settings, tokenized=tokenized).written(
+                Protected(""), ids_of(source), ids, on_words(names, weights)
+            ),
         )
 
-    def spell(
-        self,
-        sources: Sources,
-        found: Sequence[Sequence[Hypothesis]],
-        settings: Settings,
-        *,
-        tokenized: bool,
-    ) -> list[list[Translation]]:
-        """Each source's hypotheses as text."""
-        copies = {}
-        is_words = settings.subword_option == "none"
-        attends_to_words = settings.attention != "none" and settings.attend_to_leaves
-        if settings.copy_unknown and is_words and attends_to_words:
-            copies = copied_words(self.network, self.codec, self.machine, sources, found)
-        decode = partial(self.codec.target.decode, tokenized=tokenized)
-        return [
-            [
-                Translation(decode(ids, copies=copies.get((sentence, rank), ())), score)
-                for rank, (ids, score) in enumerate(hypotheses)
-            ]
-            for sentence, hypotheses in enumerate(found)
-        ]
-
     def search(
-        self, sources: Sequence[Tokens], n: int, settings: Settings, seeds: np.random.SeedSequence
+        self,
+        sources: Sequence[Tokens],
+        n: int,
+        settings: Settings,
+        seeds: np.random.SeedSequence,
+        *,
+        scored: bool = True,
     ) -> list[list[Hypothesis]]:
         """Exactly `n` hypotheses for each encoded source."""
         copies = n if settings.infer_mode == "sample" else 1
         sentences = Sentences.of(
             [source for source in sources for _ in range(copies)], self.codec.tree_kind
         )
-        own_seeds = seeds.spawn(len(sentences)) if settings.infer_mode == "sample" else []
-        by_length = np.argsort(-sentences.lengths, kind="stable")
-        beam = settings.beam_width if settings.infer_mode == "beam_search" else 1
-        fitting = max(1, (_GPU_ROWS if self.machine.is_cuda else _CPU_ROWS) // beam)
-        most_rows = settings.infer_batch_size or fitting
-        results: list[list[Hypothesis]] = [[] for _ in sources]
-        with self.machine.in_use(), torch.inference_mode():
-            for indices in cut_into_batches(
-                by_length[: np.count_nonzero(sentences.lengths)],
-                sentences.lengths,
-                most_rows=most_rows,
-                most_tokens=max(most_rows, fitting) * _TOKENS_PER_ROW,
-            ):
-                found = self._search_batch(sentences, indices, settings, own_seeds)
-                for index, hypotheses in zip(indices, found, strict=True):
-                    results[index // copies] += hypotheses
+        each = self._searcher.search(sentences, settings, seeds, only_best=n == 1, scored=scored)
+        results = [[*chain(*each[first : first + copies])] for first in range(0, len(each), copies)]
         # A blank line has no hypothesis, and a tiny vocabulary may have too few.
         return [(found + [Hypothesis([], -np.inf if found else 0.0)] * n)[:n] for found in results]
-
-    def _search_batch(
-        self,
-        sentences: Sentences,
-        indices: Integers,
-        settings: Settings,
-        seeds: list[np.random.SeedSequence],
-    ) -> list[list[Hypothesis]]:
-        decoding = Decoding(self.networks, self.machine.receive(pad_source(sentences, indices)))
-        most_tokens = _output_limits(sentences.lengths[indices], settings)
-        limits = self.machine.receive(torch.from_numpy(most_tokens))
-
-        if settings.infer_mode == "sample":
-            shape = int(most_tokens.max())
-            draws = [np.random.default_rng(seeds[i]).random(shape, np.float32) for i in indices]
-            uniform = self.machine.receive(torch.from_numpy(np.stack(draws)))
-            return [
-                [one] for one in sample(decoding, limits, settings.sampling_temperature, uniform)
-            ]
-        if settings.infer_mode == "greedy" or settings.beam_width == 1:
-            return [[one] for one in greedy_search(decoding, limits)]
-        penalties = Penalties(
-            length_weight=settings.length_penalty_weight,
-            coverage_weight=settings.coverage_penalty_weight,
-            averages=settings.length_penalty == "average",
-        )
-        return beam_search(decoding, limits, settings.beam_width, penalties)
-
-
-def _output_limits(source_lengths: Integers, settings: Settings) -> Integers:
-    """For each sentence, since a shared limit would let batch mates change a translation."""
-    if settings.tgt_max_len_infer:
-        return np.full_like(source_lengths, settings.tgt_max_len_infer)
-    return 2 * source_lengths + 10
-
-
-def _normalised(sentence: Sentence) -> Sentence:
-    if not isinstance(sentence, str | Tree):
-        raise RattanError(f"each line must be a string or a tree, not {sentence!r:.40}")
-    return normalise(sentence) if isinstance(sentence, str) else sentence
 
 
 def _check_request(n: int, random_seed: int | None, settings: Settings) -> None:

@@ -58,6 +58,8 @@ class TextSettings(Group):
     """Whole words seen less often become <unk>. Unset: 5, or less to cover 97.5% of the text."""
     vocab_prefix: str | None = None
     """Read whole-word vocabularies, a word a line, from PREFIX.SRC and PREFIX.TGT."""
+    extend_vocab: int = Field(default=0, ge=0)
+    """In fine-tuning, add up to this many entries of the new corpus to each vocabulary."""
     share_vocab: bool = False
     """One vocabulary and one embedding for both sides."""
     src_max_len: int = Field(default=150, ge=1)
@@ -113,6 +115,11 @@ class ModelSettings(Group):
     """Attention heads in a Transformer's layer."""
     feedforward_size: int = Field(default_factory=lambda chosen: 2 * chosen["num_units"], ge=1)
     """Inner width of a Transformer's feed-forward sublayer. Unset: twice num_units."""
+    src_embed_size: int | None = Field(default=None, ge=1)
+    """Width of the source embeddings, which a matrix then maps to num_units. Unset: num_units,
+    or the size of the vectors of embed_prefix."""
+    tgt_embed_size: int | None = Field(default=None, ge=1)
+    """The same for the target."""
     layer_norm: bool = Field(
         default_factory=lambda chosen: (
             "transformer" in (chosen["encoder_type"], chosen["attention_architecture"])
@@ -165,6 +172,10 @@ class ModelSettings(Group):
     @property
     def has_transformer(self) -> bool:
         return "transformer" in (self.encoder_type, self.attention_architecture)
+
+    @property
+    def attends_to_words(self) -> bool:
+        return self.attention != "none" and self.attend_to_leaves
 
     @property
     def passes_state(self) -> bool:
@@ -245,12 +256,18 @@ class TrainingSettings(Group):
         tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(_read_list)
     ] = ()
     """For each training corpus, how often its pairs are seen, as in 3,1. Unset: all alike."""
+    embed_prefix: str | None = None
+    """Start the embeddings from GloVe or word2vec text in PREFIX.SRC, PREFIX.TGT or both."""
+    freeze_embeddings: bool = False
+    """Leave the vectors of embed_prefix as they are."""
     num_train_steps: int = Field(default=12_000, ge=1)
     """Number of updates. Raise it to train an existing model further."""
     batch_size: int = Field(default=64, ge=1)
     """Sentence pairs in a batch."""
     batch_tokens: int | None = Field(default=None, ge=1)
     """Fill batches to this many tokens a side, padding included, in place of batch_size."""
+    accumulation_steps: int = Field(default=1, ge=1, le=10_000)
+    """Batches whose gradients are added up for each update."""
     optimizer: Literal["sgd", "adam", "adadelta", "muon"] = "adam"
     """The update rule. muon leaves embeddings, biases and gains to adam."""
     num_buckets: int = Field(
@@ -329,6 +346,10 @@ class SearchSettings(Group):
     """Weight of the beam's penalty for source tokens that got little attention."""
     sampling_temperature: float = Field(default=1.0, gt=0)
     """Logits are divided by this before sampling."""
+    block_ngram_repeat: int = Field(default=0, ge=0)
+    """No run of this many tokens may come twice in an output; 0 allows any."""
+    split_sentences: bool = True
+    """Translate each sentence of a line apart. A very long line is split either way."""
     copy_unknown: bool = True
     """A whole-word model with attention writes the source word that it attends to, not <unk>."""
     tgt_max_len_infer: int | None = Field(default=None, ge=1)
@@ -351,7 +372,7 @@ class MachineSettings(Group):
     threads: int | None = Field(default=None, ge=1, le=4096)
     """CPU threads to compute with. Unset: one a core."""
     precision: Precision = "auto"
-    """Number format of the matrix products; int8 translates on a CPU but does not train."""
+    """Number format of the matrix products. auto is the fastest; int8 only translates."""
 
 
 class Settings(MachineSettings, SearchSettings, TrainingSettings, ModelSettings, TextSettings):
@@ -361,6 +382,12 @@ class Settings(MachineSettings, SearchSettings, TrainingSettings, ModelSettings,
     def _check_across_groups(self) -> Self:
         if self.coverage_penalty_weight and self.attention == "none":
             raise ValueError("coverage_penalty_weight needs a model with attention")
+        if self.tie_projection and self.tgt_embed_size not in (None, self.num_units):
+            raise ValueError("a tgt_embed_size other than num_units needs --tie-projection false")
+        if self.share_vocab and self.src_embed_size != self.tgt_embed_size:
+            raise ValueError("share_vocab needs src_embed_size and tgt_embed_size to be equal")
+        if self.freeze_embeddings and not self.embed_prefix:
+            raise ValueError("freeze_embeddings needs --embed-prefix")
         return self
 
 

@@ -1,6 +1,7 @@
-"""Files of source sentences: trees or plain text, as the name says."""
+"""The sentences of any file: trees, lines, or one side of a table or a translation memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from rattan.errors import RattanError
@@ -8,6 +9,9 @@ from rattan.files import StrPath
 from rattan.syntax.brackets import read_brackets
 from rattan.syntax.conllu import read_conllu
 from rattan.syntax.tree import Sentence, Tree
+from rattan.text.formats.bitext import SOURCE, Bitext
+from rattan.text.formats.choosing import open_bitext, read_one_side
+from rattan.text.languages import UNNAMED, Languages
 from rattan.text.lines import format_of, read_lines
 
 _READERS = {".conllu": read_conllu, ".ptb": read_brackets}
@@ -27,18 +31,27 @@ def read_trees(path: StrPath) -> Iterator[Tree]:
     return _READERS[format_of(path)](read_lines(path), str(path))
 
 
-def read_sentences(path: Path) -> Iterator[Sentence]:
-    return read_trees(path) if holds_trees(path) else refuse_unnamed_trees(read_lines(path), path)
+def read_sentences(
+    path: Path, languages: Languages = UNNAMED, side: int = SOURCE
+) -> Iterator[Sentence]:
+    """Of a file that has both sides, only the one."""
+    return sentence_reader(path, languages, side)[0]()
 
 
-def read_text(path: Path) -> Iterator[str]:
-    """The file's lines or, if it holds trees, their text."""
-    return map(str, read_sentences(path))
+def sentence_reader(
+    path: Path, languages: Languages, side: int
+) -> tuple[Callable[[], Iterator[Sentence]], Bitext | None]:
+    """A function that starts reading afresh at each call, and the table or memory that it reads."""
+    if holds_trees(path):
+        return partial(read_trees, path), None
+    if bitext := open_bitext(path, languages, (side,)):
+        return lambda: (segment.side(side) for segment in bitext.read()), bitext
+    return lambda: refuse_unnamed_trees(read_one_side(path), path), None
 
 
-def refuse_unnamed_trees(lines: Iterator[str], name: object) -> Iterator[str]:
+def refuse_unnamed_trees(lines: Iterator[str], name: object, first: int = 1) -> Iterator[str]:
     """Pass plain text on. CoNLL-U taken for text would be translated row by row."""
-    for number, line in enumerate(lines, start=1):
+    for number, line in enumerate(lines, start=first):
         if line.startswith("1\t") and line.count("\t") == 9:
             raise RattanError(
                 f"{name}, line {number}: this looks like CoNLL-U; give it as a file named .conllu"

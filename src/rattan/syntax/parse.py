@@ -7,10 +7,11 @@ from rattan.display import Display
 from rattan.errors import RattanError
 from rattan.files import StrPath, atomic_write
 from rattan.syntax.conllu import format_conllu
-from rattan.syntax.files import holds_trees
+from rattan.syntax.files import holds_trees, read_sentences
 from rattan.syntax.parsers import load_parser, parser_name
 from rattan.syntax.tree import Tree
-from rattan.text.lines import language_of, read_lines
+from rattan.text.languages import Languages
+from rattan.text.lines import language_of
 from rattan.text.moses import looks_tokenised
 
 
@@ -28,7 +29,7 @@ def parse(
         raise RattanError(f"{file} holds trees already: give plain text, a sentence a line")
     if out.suffix.lower() != ".conllu":
         raise RattanError(f"trees are written as CoNLL-U, so {out} should be named .conllu")
-    lines = list(read_lines(file))
+    lines = list(map(str, read_sentences(file, Languages(src))))
     name = parser_name(parser, src or language_of(file))
     trees = load_parser(name, constituents=True).parse(lines, tokenised=looks_tokenised(lines))
     display = Display(quiet=quiet)

@@ -2,24 +2,34 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import unicodedata
+import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import regex
 
 from rattan.errors import RattanError
 from rattan.files import atomic_write
 
+LONGEST_LINE = 1_000_000
 LONE_CR = "its lines end in CR alone; save the file with LF or CRLF line ends"
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _LANGUAGE_CODE = regex.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
-_NOT_LANGUAGES = {"conllu", "ptb", "txt", "src", "tgt", "trg", "tok", "raw", "dev", "ref", "out"}
+_NOT_LANGUAGES = {
+    *("conllu", "ptb", "txt", "xml", "sgm", "sgml", "csv", "tsv", "tab", "tmx", "xlf", "xlsx"),
+    *("json", "jsonl", "zip", "src", "tgt", "trg", "tok", "raw", "dev", "ref", "out"),
+}
+_BESIDE_THE_TEXT = regex.compile(r"(?i)/$|(^|/)([._]|readme|licen[cs]e)")
+_NOT_UNICODE = regex.compile(r"[\0\ud800-\udfff]")
+# Under the longest line, so that only the first line of a block can be too long.
+_BYTES_AT_ONCE = 1 << 16
 
 
 def normalise(line: str) -> str:
@@ -28,14 +38,36 @@ def normalise(line: str) -> str:
     return unicodedata.normalize("NFC", line.replace("\ufeff", "").strip())
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Stream the normalised lines of a UTF-8 file, which may be compressed."""
+def is_unicode(text: str) -> bool:
+    """False for text with a NUL or half a surrogate pair, which JSON and Python both allow."""
+    return not _NOT_UNICODE.search(text)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    """A file's bytes, unpacked if its name says so."""
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            yield from decode_lines(file, str(path))
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        with ExitStack() as stack:
+            if path.suffix.lower() == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(path))
+                yield cast(io.BufferedIOBase, archive.open(_only_member(archive, path)))
+            else:
+                yield stack.enter_context(_OPENERS.get(path.suffix.lower(), open)(path, "rb"))
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or error
         raise RattanError(f"cannot read {path}: {reason}") from error
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Stream the normalised lines of a UTF-8 file, which may be compressed."""
+    return map(str.strip, read_raw_lines(path))
+
+
+def read_raw_lines(path: Path) -> Iterator[str]:
+    """With the space at their ends, which in a table stands for empty cells."""
+    with opened(path) as file:
+        for block in decode_blocks(file, str(path)):
+            yield from block
 
 
 @contextmanager
@@ -47,26 +79,55 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             yield sink
 
 
-def decode_lines(raw_lines: Iterable[bytes], name: str) -> Iterator[str]:
-    """Decode a binary stream, where only LF ends a line, unlike in Python's text mode."""
-    for number, raw_line in enumerate(raw_lines, start=1):
-        try:
-            line = raw_line.decode()
-        except UnicodeDecodeError as error:
+def decode_blocks(stream: io.BufferedIOBase, name: str) -> Iterator[list[str]]:
+    """The lines that each read completes, in NFC. Only LF ends one, unlike in Python's text mode."""
+    done, unfinished = 0, b""
+    while True:
+        latest = stream.read1(_BYTES_AT_ONCE)
+        block = unfinished + (latest or b"\n" * bool(unfinished))
+        if len(block.partition(b"\n")[0]) > LONGEST_LINE:
+            hint = LONE_CR if b"\r" in block[:LONGEST_LINE] else "put each paragraph on a line"
             raise RattanError(
-                f"{name}, line {number}: not valid UTF-8; save the file as UTF-8"
-            ) from error
-        if "\0" in line:
-            raise RattanError(
-                f"{name}, line {number}: holds a NUL byte, as UTF-16 and binary files do; "
-                "save the file as UTF-8 text"
+                f"{name}, line {done + 1}: over the limit of {LONGEST_LINE:,} bytes; {hint}"
             )
-        yield normalise(line)
+        whole, line_end, unfinished = block.rpartition(b"\n")
+        lines = _decoded(whole, name, done + 1).split("\n") if line_end else []
+        done += len(lines)
+        yield lines
+        if not latest:
+            return
+
+
+def _decoded(block: bytes, name: str, first_line: int) -> str:
+    try:
+        text = block.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + block.count(b"\n", 0, error.start)
+        raise RattanError(
+            f"{name}, line {line}: not valid UTF-8; save the file as UTF-8"
+        ) from error
+    if "\0" in text:
+        line = first_line + text.count("\n", 0, text.index("\0"))
+        raise RattanError(
+            f"{name}, line {line}: holds a NUL byte, as UTF-16 and binary files do; "
+            "save the file as UTF-8 text"
+        )
+    return unicodedata.normalize("NFC", text.replace("\ufeff", ""))
 
 
 def format_of(path: Path) -> str:
     """The suffix that tells what a file holds, under any that tells how it is compressed."""
+    if path.suffix.lower() == ".zip":
+        with opened(path) as member:
+            return Path(cast(Any, member).name).suffix.lower()
     return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
+    names = [name for name in archive.namelist() if not _BESIDE_THE_TEXT.search(name)]
+    if len(names) != 1:
+        raise RattanError(f"{path} holds {len(names)} files: unpack it, and give those to read")
+    return names[0]
 
 
 def language_of(path: Path) -> str | None:
@@ -80,3 +141,9 @@ def language_of(path: Path) -> str | None:
 def base_language(code: str) -> str:
     """A code without its region: en for en-US."""
     return regex.split("[-_]", code)[0].lower()
+
+
+def languages_in_name(path: Path) -> tuple[str | None, str | None]:
+    """Of a file with both sides, such as pairs.en-vi.tsv."""
+    found = regex.search(r"(?:^|[._])([a-z]{2})-([a-z]{2})\.", path.name)
+    return (found[1], found[2]) if found else (None, None)

@@ -57,6 +57,19 @@ class Subwords:
             raise RattanError(f"cannot learn subwords from this corpus: {error}") from error
         return cls(model.getvalue())
 
+    def extended(self, other: "Subwords", count: int) -> Self:
+        """With the first `count` pieces of `other` that it lacks, single characters before any."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        ours, theirs = ModelProto.FromString(self._model), ModelProto.FromString(other._model)
+        known, lowest = {one.piece for one in ours.pieces}, min(one.score for one in ours.pieces)
+        new = [one for one in theirs.pieces if one.piece not in known]
+        for piece in sorted(new, key=lambda one: len(one.piece) > 1)[:count]:
+            # In BPE a score is a rank, and the old merges must still come first.
+            is_ranked = ours.trainer_spec.model_type == ours.trainer_spec.BPE
+            ours.pieces.add(piece=piece.piece, score=piece.score + is_ranked * (lowest - 1))
+        return type(self)(ours.SerializeToString())
+
     def __len__(self) -> int:
         return int(self._processor.get_piece_size())
 

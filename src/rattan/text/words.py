@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -47,6 +48,10 @@ def join_plain_text(tokens: Iterable[str]) -> str:
     return _SPACE_AT_JOINER.sub("", _SPACE_IN_CHINESE.sub("", " ".join(tokens)))
 
 
+def count_words(lines: Iterable[str], *, plain_text: bool) -> Counter[str]:
+    return Counter(chain.from_iterable(map(split_plain_text if plain_text else str.split, lines)))
+
+
 class Words:
     """A list of words. Any other word is <unk>."""
 
@@ -59,11 +64,8 @@ class Words:
 
     @classmethod
     def learn(
-        cls, lines: Iterable[str], *, size: int, min_count: int | None, plain_text: bool
+        cls, counts: Counter[str], *, size: int, min_count: int | None, plain_text: bool
     ) -> Self:
-        counts: Counter[str] = Counter()
-        for line in lines:
-            counts.update(split_plain_text(line) if plain_text else line.split())
         least = min_count or _affordable_min_count(counts)
         frequent = counts.most_common(size - len(SPECIAL_TOKENS))
         return cls((word for word, count in frequent if count >= least), plain_text=plain_text)
@@ -78,6 +80,11 @@ class Words:
         if not any(words):
             raise RattanError(f"{path} is empty: a vocabulary has one word a line")
         return cls((word for word in words if len(word.split()) == 1), plain_text=False)
+
+    def extended(self, lines: Iterable[str], count: int) -> Self:
+        counts = count_words(lines, plain_text=self.plain_text).most_common()
+        new = [word for word, _ in counts if word not in self._ids and word not in SPECIAL_TOKENS]
+        return type(self)([*self.words, *new[:count]], plain_text=self.plain_text)
 
     def __len__(self) -> int:
         return len(self.words)

@@ -1,6 +1,7 @@
 """What `train` tells the user before the first update."""
 
-from rattan.display import Display, duration
+from rattan.data.overlap import count_shared
+from rattan.display import Display, duration, printable
 from rattan.settings.resolve import flag
 from rattan.training.cost import expected_seconds
 from rattan.training.preparation import Prepared
@@ -27,10 +28,18 @@ def announce_plan(request: Request, display: Display) -> None:
     display.say(f"Expect training to take about {duration(seconds)}.{advice}")
 
 
-def describe_corpus(prepared: Prepared, display: Display, *, is_dev_held_out: bool) -> None:
-    corpus = prepared.corpus
+def describe_corpus(request: Request, prepared: Prepared, display: Display) -> None:
+    corpus, settings, first = prepared.corpus, request.settings, request.corpora.train.first
+    if first.is_one_file:
+        # Which columns were taken, and in which direction, shows best in an example.
+        example = " → ".join(
+            f"{printable(str(side)):.60}" for side in first.specimens[len(first.specimens) // 2]
+        )
+        display.say(
+            f"From {settings.src or 'source'} to {settings.tgt or 'target'}, as in: {example}"
+        )
     changes = "".join(f", {count:,} {reason}" for reason, count in corpus.changes.items())
-    origin = "held out" if is_dev_held_out else "given"
+    origin = "given" if request.corpora.dev else "held out"
     display.say(f"Corpus: {len(corpus):,} pairs{changes}; {len(prepared.dev):,} {origin} as dev.")
     if syntax := prepared.codec.syntax:
         display.say(f"Trees: {syntax.describe()}.")
@@ -45,4 +54,10 @@ def describe_corpus(prepared: Prepared, display: Display, *, is_dev_held_out: bo
             display.say(
                 f"Warning: many {name} tokens are unknown. "
                 "A larger vocabulary or --subword-option bpe would cover them."
+            )
+    for role, held_out in (("dev", request.corpora.dev and prepared.dev), ("test", prepared.test)):
+        if held_out and (shared := count_shared(held_out.encoded.source, corpus.source)):
+            display.say(
+                f"Warning: {shared:,} of the {len(held_out):,} {role} sentences are also in the "
+                "training data, which flatters the score."
             )

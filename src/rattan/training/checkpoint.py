@@ -1,6 +1,7 @@
 """Where a run stands, and saving and restoring that."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -12,6 +13,8 @@ from rattan.models.tensor_files import read_tensors, write_tensors
 from rattan.settings.schema import TrainingSettings
 from rattan.training.learner import Learner
 from rattan.training.validation import DevScore
+
+Observer = Callable[[int, dict[str, Tensor], bool], None]
 
 
 class Progress(BaseModel):
@@ -45,7 +48,8 @@ class Progress(BaseModel):
 class Checkpoints:
     """The checkpoint holds the whole truth; model.safetensors is derived from it."""
 
-    def __init__(self, folder: ModelFolder, learner: Learner) -> None:
+    def __init__(self, folder: ModelFolder, learner: Learner, observer: Observer | None) -> None:
+        self._observer = observer
         self._folder = folder
         self._learner = learner
         self._best_weights: dict[str, Tensor] = {}
@@ -53,6 +57,10 @@ class Checkpoints:
 
     def keep_as_best(self) -> None:
         self._best_weights = self._current_weights()
+
+    def show(self, step: int, *, is_checked: bool) -> None:
+        if self._observer:
+            self._observer(step, self._current_weights(), is_checked)
 
     def save(self, progress: Progress) -> None:
         tensors = self._learner.state()
@@ -69,7 +77,7 @@ class Checkpoints:
             for name, live in self._learner.state().items():
                 live.copy_(tensors[name])
             self._best_weights = {
-                name.removeprefix("best."): weight
+                name.removeprefix("best."): weight.clone()
                 for name, weight in tensors.items()
                 if name.startswith("best.")
             }

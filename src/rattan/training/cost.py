@@ -108,13 +108,14 @@ class Cost:
             decoder_calls if settings.attention_architecture != "transformer" else 0
         )
         share, per_call, per_output = _GPU_COSTS if machine.is_cuda else _CPU_COSTS
+        overheads = calls * per_call
+        overheads += outputs * per_output / (1 if machine.is_cuda else machine.threads**0.7)
+        batches = settings.accumulation_steps
         return cls(
             parameters=_size(network),
-            tokens_per_step=rows * target_length,
-            steps_per_epoch=work.pairs / rows,
-            seconds_per_step=operations / (share * rate)
-            + calls * per_call
-            + outputs * per_output / (1 if machine.is_cuda else machine.threads**0.7),
+            tokens_per_step=batches * rows * target_length,
+            steps_per_epoch=work.pairs / (batches * rows),
+            seconds_per_step=batches * (operations / (share * rate) + overheads),
         )
 
 

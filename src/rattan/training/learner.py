@@ -1,6 +1,6 @@
 """One training step: gradients from a batch, then an update. Nothing here waits for the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rattan.data.batches import TIGHT, Batch, Grid
+from rattan.models.folder import SIDES
 from rattan.models.network import Network
 from rattan.runtime import compilation
 from rattan.runtime.graphs import Replayer, rehearsal
@@ -43,16 +44,19 @@ class Learner:
         self._skipped_in_a_row, self._totals = zeros(()), zeros(len(Totals._fields))
         self._loss_and_tokens = zeros(2)
         self._written = [self._updater.gradient, self._loss_and_tokens, *network.buffers()]
-        is_captured = machine.is_cuda and network.encoder.capturable
-        self._backward = (
-            Replayer(self._add_gradients, self._written) if is_captured else self._add_gradients
-        )
+        sides = SIDES if network.settings.freeze_embeddings else ()
+        self._tables = {side: getattr(network, f"{side}_embedding").weight for side in sides}
+        self.are_free = {side: zeros(len(table), 1) + 1 for side, table in self._tables.items()}
+        """For each side, if some embeddings are frozen, a column that is 0 at those."""
+        self._sentences = zeros(()) + 1
+        self._backward = self._replayed()
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that a resumed run needs, the network's parameters among them."""
         return {
             **{f"weights.{name}": value.data for name, value in self.network.learnt().items()},
             **self._updater.state(),
+            **{f"are_free.{side}": column for side, column in self.are_free.items()},
             "skipped_in_a_row": self._skipped_in_a_row,
             "totals": self._totals,
         }
@@ -68,20 +72,29 @@ class Learner:
         with rehearsal([*self._written, self._updater.loss_scale]):
             failure = compilation.failure_of(trial)
         self.is_compiled = failure is None
+        self._backward = self._replayed()
         return failure
 
-    def step(self, batch: Batch, step: int, time_spent: float = 0.0) -> None:
-        """time_spent: the share of the time limit that has gone, if there is one."""
-        self.accumulate(batch, step)
-        self.update(step, time_spent)
+    @property
+    def accumulated(self) -> tuple[Tensor, Tensor]:
+        """The sums over the batches since the last update."""
+        return self._updater.gradient, self._loss_and_tokens
 
-    def accumulate(self, batch: Batch, step: int) -> None:
-        """Add the gradient of the batch's loss per sentence."""
-        seed_from(self.network.settings.random_seed, step + 1)
+    def accumulate(self, batch: Batch, sentences: int) -> None:
+        """Add the gradient of the batch's loss, over the `sentences` of the whole update."""
+        self._sentences.fill_(sentences)
         with compilation.compiling(self.is_compiled):
             self._backward(self.machine.receive(batch))
 
+    def forget_gradients(self) -> None:
+        """After running out of memory. Any graphs go too, to give theirs back."""
+        for tensor in self.accumulated:
+            tensor.zero_()
+        self._backward = self._replayed()
+
     def update(self, step: int, time_spent: float = 0.0) -> None:
+        for side, table in self._tables.items():
+            table.grad.mul_(self.are_free[side])
         with compilation.compiling(self.is_compiled):
             norm, gate = self._updater.update(step, self._loss_and_tokens[0], time_spent)
         sums = torch.cat([self._loss_and_tokens, torch.stack([norm, gate])]).where(gate > 0, 0)
@@ -104,6 +117,12 @@ class Learner:
     def skipped_in_a_row(self) -> int:
         return int(self._skipped_in_a_row)
 
+    def _replayed(self) -> Callable[[Batch], None]:
+        if not (self.machine.is_cuda and self.network.encoder.capturable):
+            return self._add_gradients
+        # The first updates do not wait for captures, which compiling would throw away.
+        return Replayer(self._add_gradients, self._written, patience=0 if self.is_compiled else 1)
+
     def _add_gradients(self, batch: Batch) -> None:
         with torch.enable_grad():
             network = self.network
@@ -111,8 +130,7 @@ class Learner:
             objective = loss = summed_cross_entropy(*scored)
             if smoothing := network.settings.label_smoothing:
                 objective = loss + smoothing * smoothing_term(*scored)
-            sentences = batch.is_label[0].sum()
-            (objective * self._updater.loss_scale / sentences).backward()
+            (objective * self._updater.loss_scale / self._sentences).backward()
         self._loss_and_tokens += torch.stack([loss.detach(), batch.is_label.sum().to(loss.dtype)])
 
 

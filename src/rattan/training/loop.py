@@ -1,22 +1,18 @@
 """The training loop: steps, reports, dev checks and checkpoints, each at its time."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from rattan.data.batches import BatchOrder, pad_batch
 from rattan.display import Display
 from rattan.errors import RattanError
-from rattan.runtime.linear import frozen
-from rattan.search.translator import Translator
+from rattan.runtime.team import Team
 from rattan.training.checkpoint import Checkpoints, Progress
-from rattan.training.learner import Learner
+from rattan.training.helper import Order
+from rattan.training.interrupts import deferred_interrupts
 from rattan.training.metrics_log import MetricsLog
 from rattan.training.preparation import Prepared
 from rattan.training.schedules import learning_rate
+from rattan.training.stepper import Stepper
 from rattan.training.validation import DevScore
 
 _ROWS_PER_CHECKPOINT = 10
@@ -29,8 +25,8 @@ class Loop:
     def __init__(
         self,
         prepared: Prepared,
-        order: BatchOrder,
-        learner: Learner,
+        stepper: Stepper,
+        team: Team,
         checkpoints: Checkpoints,
         progress: Progress,
         display: Display,
@@ -38,8 +34,9 @@ class Loop:
     ) -> None:
         self._prepared = prepared
         self._settings = prepared.record.settings
-        self._order = order
-        self._learner = learner
+        self._stepper, self._order, self._learner = stepper, stepper.order, stepper.learner
+        self._team = team
+        self._record = prepared.record
         self._checkpoints = checkpoints
         self._progress = progress
         self._display = display
@@ -51,18 +48,17 @@ class Loop:
 
     def run(self) -> None:
         """Train until the steps, the time or patience run out. An interrupt saves first."""
-        settings, progress, learner = self._settings, self._progress, self._learner
+        settings, progress = self._settings, self._progress
         with (
             MetricsLog(self._prepared.folder, progress) as log,
             self._display.training(progress.step, settings.num_train_steps),
-            _deferred_interrupts() as interrupted,
+            deferred_interrupts() as interrupted,
         ):
             if self._prepared.record.fingerprints.get("parent") and progress.best is None:
                 # So that fine-tuning never keeps weights that are worse than those it began with.
                 self._check(log, is_regular=True)
             while not progress.is_over(settings):
-                batch = pad_batch(self._prepared.corpus, self._order[progress.step], learner.grid)
-                learner.step(batch, progress.step, self._time_spent)
+                self._step()
                 progress.step += 1
                 progress.final = None
                 self._keep_time()
@@ -70,11 +66,21 @@ class Loop:
                 if interrupted.is_set():
                     self._save(log)
                     self._display.say(f"Saved at step {progress.step}. The same command resumes.")
+                    self._team.share(None)
                     raise KeyboardInterrupt
                 if is_save_due:
                     self._save(log)
         if progress.is_out_of_patience(settings):
             self._display.say(f"Stopped early: no gain in {settings.patience} dev checks.")
+
+    def _step(self) -> None:
+        step, record = self._progress.step, self._record
+        is_compiled = record.compiled and step >= record.compiled_from
+        self._team.share(Order(step, self._time_spent, is_compiled))
+        if is_compiled and not self._learner.is_compiled and not self._stepper.compile():
+            self._record = record.model_copy(update={"compiled": False})
+            self._prepared.folder.write_record(self._record)
+        self._stepper.step(step, self._time_spent)
 
     def _time_allowed(self, seconds_to_start: float) -> float:
         """For the updates and the dev checks: never under half of the limit."""
@@ -114,12 +120,10 @@ class Loop:
             self._report(log)
         if is_last or is_check_due:
             self._check(log, is_regular=is_check_due)
-        return (
-            is_last
-            or is_check_due
-            or step % (_ROWS_PER_CHECKPOINT * settings.steps_per_stats) == 0
-            or self._seconds() - self._saved_seconds > _SECONDS_PER_CHECKPOINT
-        )
+        if is_last or is_check_due or step % (_ROWS_PER_CHECKPOINT * settings.steps_per_stats) == 0:
+            self._checkpoints.show(step, is_checked=is_last or is_check_due)
+            return True
+        return self._seconds() - self._saved_seconds > _SECONDS_PER_CHECKPOINT
 
     def _report(self, log: MetricsLog) -> None:
         progress = self._progress
@@ -148,9 +152,8 @@ class Loop:
     def _check(self, log: MetricsLog, *, is_regular: bool) -> None:
         progress, learner, dev = self._progress, self._learner, self._prepared.dev
         self._stop_if_diverged()
-        with learner.as_kept() as network, frozen(network, learner.machine.dtype):
-            translator = Translator([network], self._prepared.codec, learner.machine)
-            score = dev.judge(translator, progress.step)
+        with learner.as_kept() as network:
+            score = dev.judge(network, learner.machine, progress.step)
         is_best = score.beats(progress.best, self._settings.best_metric)
         self._note(score, is_best=is_best, is_regular=is_regular)
         figures = {"dev_perplexity": score.perplexity, "dev_bleu": score.bleu}
@@ -187,23 +190,3 @@ class Loop:
     def _seconds(self) -> float:
         """Time spent training, over all the sittings of this run."""
         return time.perf_counter() - self._origin
-
-
-@contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """Note a first Ctrl-C or SIGTERM, so that the step can end. A second acts at once."""
-    interrupted = threading.Event()
-
-    def note(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    handlers = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

@@ -13,11 +13,19 @@ from rattan.errors import RattanError
 from rattan.models.folder import ModelFolder, Record, reading
 from rattan.settings.resolve import flag
 from rattan.settings.schema import ModelSettings, SearchSettings, Settings, TextSettings
-from rattan.text.lines import base_language, language_of
+from rattan.text.languages import Languages
 from rattan.text.moses import looks_tokenised
 
 # What shapes neither the weights nor the vocabularies.
-_FREE = {"dropout", "word_dropout", "src_max_len", "tgt_max_len", "long_pairs", "parser"}
+_FREE = {
+    "dropout",
+    "word_dropout",
+    "src_max_len",
+    "tgt_max_len",
+    "long_pairs",
+    "parser",
+    "extend_vocab",
+}
 _KEPT = (TextSettings.model_fields.keys() | ModelSettings.model_fields.keys()) - _FREE
 
 
@@ -35,6 +43,10 @@ class Parent:
         with reading(folder.weights_path), folder.weights_path.open("rb") as file:
             fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
         return cls(folder, record, folder.read_codec(record), fingerprint)
+
+    @property
+    def languages(self) -> Languages:
+        return Languages(self.record.settings.src, self.record.settings.tgt)
 
     def under(self, wishes: Mapping[str, Any]) -> dict[str, Any]:
         """The wishes, with the parent's design and search wherever they are silent."""
@@ -63,10 +75,7 @@ class Parent:
                     f"{self.folder.path} has {name} ({flag(name)}) {getattr(own, name)}, which "
                     f"fine-tuning cannot change to {getattr(settings, name)}: leave it out"
                 )
-        named = [code and base_language(code) for code in map(language_of, corpus.first.paths)]
-        if own.src != own.tgt and named == [
-            code and base_language(code) for code in (own.tgt, own.src)
-        ]:
+        if corpus.first.languages.reverses(self.languages):
             raise RattanError(
                 f"{self.folder.path} translates from {own.src} to {own.tgt}: "
                 "give the two files the other way round"

@@ -8,7 +8,7 @@ from pathlib import Path
 from rattan.data.codec import Codec
 from rattan.data.encoded import EncodedCorpus, encode_corpus
 from rattan.data.mixture import Mixture
-from rattan.data.vocabularies import learn_codec, with_labels_and_tags
+from rattan.data.vocabularies import extend_codec, learn_codec, with_labels_and_tags
 from rattan.display import Display
 from rattan.errors import RattanError
 from rattan.files import write_atomically
@@ -29,6 +29,7 @@ class Prepared:
     machine: Machine
     codec: Codec
     corpus: EncodedCorpus
+    encoded_path: Path
     dev: HeldOut
     test: HeldOut | None
 
@@ -55,26 +56,28 @@ def prepare(request: Request, cache_path: Path | None, display: Display) -> Iter
 
 def _prepare_data(request: Request, cache: Cache, display: Display) -> Prepared:
     settings, (corpus, dev, test) = request.settings, request.corpora
+    threads = request.machine.threads
     if syntax := request.syntax:
         corpus = Mixture(
             tuple(with_trees(one, syntax, settings, cache, display) for one in corpus.corpora)
         )
-    corpus, dev_pairs = (corpus, list(dev)) if dev else corpus.hold_out()
+    corpus, dev_pairs = (corpus, list(dev)) if dev else corpus.hold_out(threads)
     text = settings.model_dump_json(include=set(TextSettings.model_fields))
     origin = digest(corpus.fingerprint, dev is None, text, request.syntax)
     codec = _codec(request, corpus, cache, origin)
     record = request.record_of(codec)
     sides = [(side.vocabulary.to_bytes(), side.moses) for side in codec.sides.values()]
     key = digest(origin, codec.syntax, sides)
-    parts = [one.in_style(codec.source.moses, codec.target.moses) for one in corpus.corpora]
+    encoded_path = cache.encoding_path(key)
     return Prepared(
         folder=request.folder,
         record=record,
         machine=replace(request.machine, precision=record.precision),
         codec=codec,
-        corpus=encode_corpus(parts, codec, settings, cache.encoding_path(key), key),
-        dev=HeldOut(dev_pairs, codec, cache),
-        test=HeldOut(list(test), codec, cache) if test else None,
+        corpus=encode_corpus(corpus.corpora, codec, settings, encoded_path, threads),
+        encoded_path=encoded_path.resolve(),
+        dev=HeldOut(dev_pairs, codec, settings, cache),
+        test=HeldOut(list(test), codec, settings, cache) if test else None,
     )
 
 
@@ -84,6 +87,8 @@ def _codec(request: Request, corpus: Mixture, cache: Cache, origin: str) -> Code
     syntax, with_names = request.syntax, request.encoder_file is not None
     if request.parent:
         codec = request.parent.codec
+        if request.settings.extend_vocab:
+            codec = extend_codec(codec, corpus, request.settings, request.machine.threads)
         if codec.syntax and syntax and syntax.parser:
             return replace(codec, syntax=codec.syntax.model_copy(update={"parser": syntax.parser}))
         return codec

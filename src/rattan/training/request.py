@@ -15,11 +15,11 @@ from rattan.models.network import tree_kind_of
 from rattan.runtime.machine import Machine
 from rattan.settings.resolve import part_of, validate
 from rattan.settings.schema import MachineSettings, Settings
-from rattan.text.lines import language_of
 from rattan.training.automatic import automatic_choices
 from rattan.training.cost import Workload
 from rattan.training.parent import Parent
 from rattan.training.resuming import previous_run, refuse_changes
+from rattan.training.starting import sizes_for_vectors
 from rattan.training.trees import choose_syntax
 
 
@@ -55,6 +55,11 @@ class Request:
             else automatic_choices(wishes, work, machine, is_fine_tuning=parent is not None)
         )
         settings = _with_languages(validate(Settings, automatic | wishes), corpora, previous)
+        if settings.embed_prefix and not (previous or parent):
+            automatic = automatic | sizes_for_vectors(settings)
+            settings = _with_languages(validate(Settings, automatic | wishes), corpora, previous)
+        if settings.extend_vocab and not parent:
+            raise RattanError("extend_vocab (--extend-vocab) is for fine-tuning, with --init-from")
         _check_weights(settings, len(corpora.train.corpora))
         if parent:
             parent.refuse_misfit(settings, corpora.train)
@@ -116,14 +121,8 @@ def _with_languages(settings: Settings, corpora: Corpora, previous: Record | Non
     source, target = (
         (previous.settings.src, previous.settings.tgt)
         if previous
-        else map(language_of, corpora.train.first.paths)
+        else corpora.train.first.languages
     )
-    for corpus in corpora.train.corpora[1:]:
-        if source != target and [*map(language_of, corpus.paths)] == [target, source]:
-            raise RattanError(
-                f"{corpus.source_path} and {corpus.target_path} are the other way round from the "
-                "first training corpus: give the source first"
-            )
     return settings.model_copy(
         update={"src": settings.src or source, "tgt": settings.tgt or target}
     )

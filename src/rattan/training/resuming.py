@@ -87,6 +87,9 @@ def locked(folder: ModelFolder) -> Iterator[None]:
         ) from error
     try:
         with lock:
+            # Left by safetensors, if a kill came while it was writing.
+            for draft in folder.path.glob(".tmp??????") if folder.record_path.exists() else ():
+                draft.unlink()
             yield
     finally:
         if is_new and not any(

@@ -3,34 +3,42 @@
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from rattan.data.batches import BatchOrder, pad_batch
-from rattan.data.mixture import Corpora, Files
+from rattan.data.batches import BatchOrder
+from rattan.data.choosing import open_corpora
+from rattan.data.pairs import Files
 from rattan.display import Display
+from rattan.errors import RattanError
 from rattan.evaluation.metrics import Score, score
 from rattan.files import StrPath, write_atomically
-from rattan.models.folder import reading
 from rattan.models.network import Network
-from rattan.models.tensor_files import read_tensors
-from rattan.runtime.machine import limit_kept_kernels
+from rattan.runtime.memory import limit_kept_kernels
+from rattan.runtime.team import Team
 from rattan.search.loading import load
 from rattan.search.translator import Translator
-from rattan.settings.resolve import gather_wishes
+from rattan.settings.resolve import gather_wishes, part_of
+from rattan.settings.schema import MachineSettings
+from rattan.text.languages import UNNAMED
 from rattan.training.announcing import announce_plan, describe_corpus
-from rattan.training.checkpoint import Checkpoints
+from rattan.training.checkpoint import Checkpoints, Observer
+from rattan.training.helper import Briefing, help_leader
 from rattan.training.learner import Learner, seed_from
 from rattan.training.loop import Loop
 from rattan.training.parent import Parent
 from rattan.training.preparation import Prepared, prepare
 from rattan.training.request import Request
+from rattan.training.starting import inherit, load_vectors
+from rattan.training.stepper import Stepper
 
 # Target tokens of training, and minutes, from which a first, uncached compilation repays its wait.
 _TOKENS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING = 4_000_000, 4
-_SENTENCES_TO_WARM_UP = 32
+# These come first, so that a run shows at once that it works, and a false start never waits.
+_TOKENS_BEFORE_COMPILING = 40_000
 
 
 class TrainedTranslator(Translator):
@@ -43,9 +51,10 @@ class TrainedTranslator(Translator):
 
 
 def train(
-    train: Files | Sequence[Files],
-    out: StrPath,
+    train: Files | Sequence[Files] | None = None,
+    out: StrPath | None = None,
     *,
+    dataset: str | None = None,
     dev: Files | None = None,
     test: Files | None = None,
     preset: str | None = None,
@@ -53,39 +62,48 @@ def train(
     init_from: StrPath | None = None,
     cache: StrPath | None = None,
     quiet: bool = False,
+    observer: Observer | None = None,
     **settings: Any,
 ) -> TrainedTranslator:
     """Train a model in the folder `out`, or resume the one there, and return its best version.
 
-    train, dev, test: each a source file and a target file. Without `dev`, one is held out.
-        `train` may also be a list of such pairs
+    train, dev, test: each a source file and a target file, or one file with both sides. Without
+        `dev`, one is held out. `train` may also be a list of such pairs, or of lists of one file
+    dataset: the name of a public corpus, in place of those
     init_from: a model folder to fine-tune, whose design and vocabularies are kept
     cache: a folder of prepared data that several runs share, in place of the model's own
+    observer: called before each regular checkpoint with the step, the weights as they would be
+        kept, and whether the dev set has just been checked
     settings: any of docs/settings.md. They beat the `config` file, which beats the `preset`.
     """
+    if out is None:
+        raise RattanError("give out, the folder for the model")
     start = time.perf_counter()
     wishes, display = gather_wishes(preset, config, **settings), Display(quiet=quiet)
+    team = Team.join()
+    if team.size > 1:
+        wishes["device"] = team.device(str(wishes.get("device", "auto")))
+    if not team.is_leader:
+        help_leader(team, wishes)
+        return _best(out, part_of(MachineSettings, wishes))
+
     parent = Parent.open(Path(init_from)) if init_from else None
-    request = Request.check(Corpora.open(train, dev, test), Path(out), wishes, parent)
+    inherited = parent.languages if parent else UNNAMED
+    corpora = open_corpora(train, dev, test, dataset, wishes, display, inherited)
+    request = Request.check(corpora, Path(out), wishes, parent)
     with prepare(request, Path(cache) if cache else None, display) as prepared:
         # Or whichever run fills a shared cache would get less time to train than the others.
         start, machine = time.perf_counter() if cache else start, prepared.machine
-        describe_corpus(prepared, display, is_dev_held_out=dev is None)
+        describe_corpus(request, prepared, display)
         gpus = [machine.device] if machine.is_cuda else []
         with machine.in_use(), torch.random.fork_rng(devices=gpus):
-            _fit(request, prepared, display, start)
+            _fit(request, prepared, team, display, observer, start)
+        team.share(None)
 
-        best = load(
-            out,
-            device=str(machine.device),
-            threads=machine.threads,
-            precision=machine.precision,
-            trust_encoder=True,
-        )
-        translator = TrainedTranslator(best.networks, best.codec, machine)
+        translator = _best(out, request.settings)
         translator.training_speed = _training_speed(prepared)
         if prepared.test:
-            prepared.test.translate(translator, _SENTENCES_TO_WARM_UP)
+            prepared.test.warm_up(translator)
             start = time.perf_counter()
             outputs = prepared.test.translate(translator)
             translator.test_speed = len(outputs) / (time.perf_counter() - start)
@@ -95,7 +113,20 @@ def train(
     return translator
 
 
-def _fit(request: Request, prepared: Prepared, display: Display, start: float) -> None:
+def _best(out: StrPath, wanted: MachineSettings) -> TrainedTranslator:
+    machine = wanted.model_dump(include=set(MachineSettings.model_fields))
+    best = load(out, **machine, trust_encoder=True)
+    return TrainedTranslator(best.networks, best.codec, best.machine)
+
+
+def _fit(
+    request: Request,
+    prepared: Prepared,
+    team: Team,
+    display: Display,
+    observer: Observer | None,
+    start: float,
+) -> None:
     settings, codec = request.settings, prepared.codec
     if not codec.syntax:
         # Not for trees, whose steps come in so many widths that they need the room.
@@ -103,16 +134,19 @@ def _fit(request: Request, prepared: Prepared, display: Display, start: float) -
     seed_from(settings.random_seed, 0)
     network = Network(settings, codec.sizes, codec.syntax, request.custom_encoder)
     if request.parent:
-        with reading(request.parent.folder.weights_path):
-            network.set_weights(read_tensors(request.parent.folder.weights_path))
+        inherit(network, codec, request.parent)
     else:
         network.initialise()
         network.expect(prepared.corpus.target)
+    are_free = {} if request.previous else load_vectors(network, codec, display)
     learner = Learner(network, prepared.machine)
-    checkpoints = Checkpoints(prepared.folder, learner)
+    for side in are_free.keys() & learner.are_free.keys():
+        learner.are_free[side].copy_(are_free[side])
+    checkpoints = Checkpoints(prepared.folder, learner, observer)
     progress = checkpoints.restore()
     size = sum(parameter.numel() for parameter in network.parameters())
-    display.say(f"Model: {size:,} parameters, on {prepared.machine}.")
+    processes = f", in each of {team.size} processes" if team.size > 1 else ""
+    display.say(f"Model: {size:,} parameters, on {prepared.machine}{processes}.")
 
     if progress.is_over(settings):
         # A kill may have come between the last checkpoint and the weights that derive from it.
@@ -123,17 +157,14 @@ def _fit(request: Request, prepared: Prepared, display: Display, start: float) -
         display.say(f"Resuming from step {progress.step}.")
     else:
         announce_plan(request, display)
-    order = BatchOrder(prepared.corpus, settings)
-    if _wants_compiling(request, order, settings.num_train_steps - progress.step):
-        display.say("Compiling the model; this is slow only the first time.")
-        # Always the same batch: its shape guides the compiler, and so could change the rounding.
-        if failure := learner.compile(pad_batch(prepared.corpus, order[0], learner.grid)):
-            display.say(f"Cannot compile here, so training will be a little slower: {failure}")
-    record = prepared.record.model_copy(update={"compiled": learner.is_compiled})
-    prepared.folder.write_record(record)
-    Loop(
-        prepared, order, learner, checkpoints, progress, display, time.perf_counter() - start
-    ).run()
+    stepper = Stepper(prepared.corpus, learner, team, display.say)
+    first = _first_compiled_step(request, stepper.order, progress.step)
+    plan = {"compiled": first is not None, "compiled_from": first or 0}
+    prepared = replace(prepared, record=prepared.record.model_copy(update=plan))
+    prepared.folder.write_record(prepared.record)
+    team.share(Briefing(prepared.record, prepared.encoded_path))
+    team.copy_from_leader(learner.state().values())
+    Loop(prepared, stepper, team, checkpoints, progress, display, time.perf_counter() - start).run()
 
 
 def _training_speed(prepared: Prepared) -> float | None:
@@ -142,16 +173,22 @@ def _training_speed(prepared: Prepared) -> float | None:
     return statistics.median(speeds) / tokens_per_sentence if speeds else None
 
 
-def _wants_compiling(request: Request, order: BatchOrder, steps_left: int) -> bool:
+def _first_compiled_step(request: Request, order: BatchOrder, steps_done: int) -> int | None:
     settings, previous = request.settings, request.previous
     if settings.compile != "auto":
-        return settings.compile == "on"
+        return 0 if settings.compile == "on" else None
     if previous and (
         previous.compiled or previous.settings.num_train_steps == settings.num_train_steps
     ):
-        return previous.compiled
-    return (
+        return previous.compiled_from if previous.compiled else None
+    is_worth_it = (
         request.machine.device.type != "mps"
-        and steps_left * order.tokens_per_step >= _TOKENS_WORTH_COMPILING
+        and (settings.num_train_steps - steps_done) * order.tokens_per_step
+        >= _TOKENS_WORTH_COMPILING
         and (settings.minutes is None or settings.minutes >= _MINUTES_WORTH_COMPILING)
+    )
+    return (
+        steps_done + round(_TOKENS_BEFORE_COMPILING / order.tokens_per_step)
+        if is_worth_it
+        else None
     )

@@ -1,7 +1,6 @@
 """Getting trees for a corpus: supplied ones as they are, and plain text parsed once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from rattan.data.codec import Codec, Syntax, TreeKind, heads_of
 from rattan.data.corpus import Corpus
@@ -10,10 +9,9 @@ from rattan.data.vocabularies import detect_styles
 from rattan.display import Display
 from rattan.errors import RattanError
 from rattan.settings.schema import TextSettings
-from rattan.syntax.files import holds_trees, read_trees
+from rattan.syntax.files import read_trees
 from rattan.syntax.parsers import parser_name
 from rattan.syntax.tree import Sentence, Tree
-from rattan.text.lines import read_lines
 from rattan.training.cache import Cache, digest
 
 
@@ -25,7 +23,7 @@ def choose_syntax(
         if settings.parser:
             raise RattanError("this encoder reads no trees: leave out --parser, or choose another")
         return None
-    is_parsed_here = settings.parser or not holds_trees(corpora[0].source_path)
+    is_parsed_here = settings.parser or not corpora[0].has_trees
     parser = parser_name(settings.parser, settings.src) if is_parsed_here else None
     syntax = Syntax(kind=kind, parser=parser)
     for corpus in corpora:
@@ -38,7 +36,7 @@ def choose_syntax(
                 f"{corpus.source_path} is plain text, but the training trees are supplied ones: "
                 "give trees made in the same way, or name their parser with --parser"
             )
-        elif holds_trees(corpora[0].source_path):
+        elif corpora[0].has_trees:
             syntax.load_parser()
     return syntax
 
@@ -47,18 +45,18 @@ def with_trees(
     corpus: Corpus, syntax: Syntax, settings: TextSettings, cache: Cache, display: Display
 ) -> Corpus:
     """The corpus with a file of trees for its source."""
-    if holds_trees(corpus.source_path):
+    if corpus.has_trees:
         return corpus
 
     def parse() -> Iterable[Tree]:
         parser = syntax.load_parser()
         display.say(f"Parsing {corpus.source_path} with {syntax.parser}.")
         is_tokenised = detect_styles(corpus, settings)[0] is not None
-        trees = parser.parse(read_lines(corpus.source_path), tokenised=is_tokenised)
+        trees = parser.parse((str(source) for source, _ in corpus), tokenised=is_tokenised)
         return display.track(trees, corpus.line_count)
 
     key = digest(corpus.fingerprint, syntax.parser, syntax.asks_for_constituents)
-    return replace(corpus, source_path=cache.trees(key, parse))
+    return corpus.with_trees(cache.trees(key, parse))
 
 
 def parsed(

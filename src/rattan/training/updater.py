@@ -150,9 +150,11 @@ def _by_treatment(network: Network) -> dict[_Treatment, list[nn.Parameter]]:
     settings = network.settings
     maps = [module for module in network.modules() if isinstance(module, Linear)]
     hidden = {linear.weight for linear in maps} - {network.projection.weight}
+    tables = {network.source_embedding.weight, network.target_embedding.weight}
+    frozen = tables if settings.freeze_embeddings else set()
     treatments = defaultdict(list)
     for parameter in network.parameters():
-        decay = settings.weight_decay if parameter.dim() > 1 else 0.0
+        decay = settings.weight_decay if parameter.dim() > 1 and parameter not in frozen else 0.0
         is_muons = settings.optimizer == "muon" and parameter in hidden
         treatments[_Treatment(decay, parameter.shape if is_muons else None)].append(parameter)
     return treatments

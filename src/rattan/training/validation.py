@@ -3,23 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import torch
 
 from rattan.data.codec import Codec
-from rattan.data.corpus import Pair
 from rattan.data.encoded import EncodedCorpus
+from rattan.data.pairs import Pair
 from rattan.evaluation.metrics import bleu
 from rattan.evaluation.references import bleu_label
-from rattan.search.reading import batches_of
+from rattan.models.network import Network
+from rattan.runtime.linear import frozen
+from rattan.runtime.machine import Machine
+from rattan.search.lot import Lot, checked
+from rattan.search.reading import over_batches
 from rattan.search.translator import Translator
+from rattan.settings.schema import Settings
 from rattan.text.moses import looks_plain, looks_tokenised
 from rattan.training.cache import Cache
 from rattan.training.learner import batch_loss
 from rattan.training.trees import parsed
 
 _LARGEST_LOSS = 80.0
+_SENTENCES_TO_WARM_UP = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,46 +45,59 @@ class DevScore:
 class HeldOut:
     """A dev or test set, which need not be in the style of the training corpus."""
 
-    def __init__(self, pairs: Sequence[Pair], codec: Codec, cache: Cache) -> None:
-        sources, self.references = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    def __init__(
+        self, pairs: Sequence[Pair], codec: Codec, settings: Settings, cache: Cache
+    ) -> None:
+        sources, self.references = [checked(pair[0]) for pair in pairs], [pair[1] for pair in pairs]
+        self._codec = codec
         self.label = bleu_label(looks_tokenised(self.references))
-        self._has_plain_references = looks_plain(self.references)
         is_tokenised = bool(codec.source.moses) and not looks_plain(list(map(str, sources)))
-        self._sources = codec.read(
-            parsed(sources, codec, cache, tokenized=is_tokenised), tokenized=is_tokenised
+        are_references_tokenised = bool(codec.target.moses) and not looks_plain(self.references)
+        parse = partial(parsed, codec=codec, cache=cache, tokenized=is_tokenised)
+        self._lot = Lot(
+            sources,
+            codec,
+            settings,
+            tokenized=is_tokenised,
+            writes_tokenized=are_references_tokenised,
+            parse=parse,
         )
-        targets = codec.target.encode(self.references, tokenized=not self._has_plain_references)
-        whole = [pair for pair in zip(self._sources.tokens, targets, strict=True) if all(pair)]
-        self._encoded = EncodedCorpus.of(whole, codec.tree_kind)
-        self.tokens = len(self._encoded.target.ids) + len(self._encoded)
+        lines = codec.encode_sources(parse(sources), tokenized=is_tokenised)
+        targets = codec.target.encode(self.references, tokenized=are_references_tokenised)
+        self.encoded = EncodedCorpus.of(
+            [pair for pair in zip(lines, targets, strict=True) if all(pair)], codec.tree_kind
+        )
+        self.tokens = len(self.encoded.target.ids) + len(self.encoded)
         """Of the references, with their end marks"""
 
     def __len__(self) -> int:
         return len(self.references)
 
-    def translate(self, translator: Translator, most: int | None = None) -> list[str]:
-        """Translations in the style of the references, of all sources or the first `most`."""
+    def warm_up(self, translator: Translator) -> None:
+        first = self._lot.sources.tokens[:_SENTENCES_TO_WARM_UP]
+        translator.search(first, 1, translator.settings, np.random.SeedSequence(0))
+
+    def translate(self, translator: Translator) -> list[str]:
+        """In the style of the references."""
         settings = translator.settings
         seeds = np.random.SeedSequence(settings.random_seed)
-        found = translator.search(self._sources.tokens[:most], 1, settings, seeds)
-        tokenized = not self._has_plain_references
+        found = translator.search(self._lot.sources.tokens, 1, settings, seeds, scored=False)
         return [
             best.text
-            for [best] in translator.spell(self._sources, found, settings, tokenized=tokenized)
+            for [best] in self._lot.translations(found, translator.network, translator.machine)
         ]
 
-    def perplexity(self, translator: Translator) -> float:
-        batches = batches_of(self._encoded, translator.machine)
-        with torch.no_grad():
-            loss = sum(float(batch_loss(translator.network, batch)) for _, batch in batches)
-        return perplexity_of(loss / self.tokens)
-
-    def judge(self, translator: Translator, step: int) -> DevScore:
-        return DevScore(
-            step=step,
-            perplexity=self.perplexity(translator),
-            bleu=bleu(self.translate(translator), self.references),
-        )
+    def judge(self, network: Network, machine: Machine, step: int) -> DevScore:
+        """Of a network in training. It translates as it would once loaded."""
+        with frozen(network, machine.dtype):
+            losses = over_batches(
+                self.encoded, machine, lambda _, batch: batch_loss(network, batch)
+            )
+        searching = machine.for_search(network.settings.precision)
+        with frozen(network, searching.dtype):
+            outputs = self.translate(Translator([network], self._codec, searching))
+        perplexity = perplexity_of(sum(map(float, losses)) / self.tokens)
+        return DevScore(step=step, perplexity=perplexity, bleu=bleu(outputs, self.references))
 
 
 def perplexity_of(loss_per_token: float) -> float:

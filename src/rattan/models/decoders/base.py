@@ -1,16 +1,14 @@
 """What every decoder takes and returns."""
 
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from rattan.models.encoders.base import Encoded
+from rattan.runtime.nested import Shrinking, map_tensors
 
-
-class Memory(Protocol):
-    """What a decoder keeps of a batch of sources."""
-
-    def select(self, sentences: Tensor) -> Self: ...
+Memory = tuple[Any, ...]
+"""What a decoder keeps of a batch of sources: tensors (batch, ...), nested in tuples."""
 
 
 class Decoded(NamedTuple):
@@ -24,8 +22,8 @@ class Decoded(NamedTuple):
 class Decoder(nn.Module):
     """Training runs a decoder over whole sentences, and search over one token at a time.
 
-    A state is any nesting of tuples of tensors (rows, ...), which search reorders by row. The
-    memory has one entry a sentence, however many rows that sentence has in a beam.
+    A state is any nesting of tuples of tensors, which are (rows, ...) unless `reorder` knows
+    better. The memory has one entry a sentence, however many rows that sentence has in a beam.
     """
 
     def begin(self, encoded: Encoded) -> tuple[Memory | None, Any]:
@@ -35,3 +33,7 @@ class Decoder(nn.Module):
     def forward(self, embedded: Tensor, memory: Any, state: Any) -> Decoded:
         """Read on from `state`. embedded: (time, rows, num_units), each step's previous token."""
         raise NotImplementedError
+
+    def reorder(self, state: Any, rows: Tensor, shrinking: Shrinking | None) -> Any:
+        """The state of these `rows` (new_rows,), of the sentences that `shrinking` leaves."""
+        return map_tensors(lambda part: part.index_select(0, rows), state)

@@ -10,6 +10,7 @@ from rattan.models.decoders.base import Decoded, Decoder
 from rattan.models.encoders.base import Encoded
 from rattan.models.gating import Dl4mtGru, gru, summed_terms
 from rattan.models.layers import Layer
+from rattan.runtime.activations import tanh
 from rattan.runtime.linear import Linear, StepLinear
 from rattan.runtime.machine import precise
 from rattan.runtime.scan import scan
@@ -49,7 +50,7 @@ class Conditional(Decoder):
         states, contexts, weights = outputs
         features = precise(self.readout(states, embedded, contexts))
         if self.squashes:
-            features = self.first.dropout(features.tanh(), self.training)
+            features = self.first.dropout(tanh(features), self.training)
         return Decoded(features, ConditionalState(s, torch.ones_like(state.has_begun)), weights)
 
     def _step(

@@ -16,21 +16,17 @@ from rattan.models.sublayers import (
     with_positions,
 )
 from rattan.runtime import compilation
+from rattan.runtime.attending import Entries
 from rattan.runtime.dropout import Dropout
 from rattan.runtime.linear import Multiplying
+from rattan.runtime.nested import Shrinking
+from rattan.runtime.past import Past
 from rattan.settings.schema import ModelSettings
-
-Cache = tuple[Tensor, ...] | None
-"""For each layer, the keys and values (rows, past_len, 2 * width) of the tokens read so far"""
 
 
 class SourceEntries(NamedTuple):
-    layers: tuple[Tensor, ...]
-    """Each layer's keys and values (batch, positions, 2 * width)"""
+    layers: tuple[Entries, ...]
     padding: Tensor
-
-    def select(self, sentences: Tensor) -> "SourceEntries":
-        return SourceEntries(tuple(one[sentences] for one in self.layers), self.padding[sentences])
 
 
 class Transformer(Decoder, Multiplying):
@@ -42,30 +38,37 @@ class Transformer(Decoder, Multiplying):
         # The last layer but one is the nearest to a word alignment (Garg et al. 2019).
         self.aligning_layer = max(0, depth - 2)
 
-    def begin(self, encoded: Encoded) -> tuple[SourceEntries, Cache]:
+    def begin(self, encoded: Encoded) -> tuple[SourceEntries, None]:
         annotations = encoded.annotations.to(self.dtype).contiguous()
         layers = [layer for layer in self.layers if isinstance(layer, _Layer)]
-        entries = tuple(layer.source.entries(annotations) for layer in layers)
+        entries = tuple(layer.source.remember(annotations) for layer in layers)
         return SourceEntries(entries, padding_scores(encoded.mask, self.dtype)), None
 
-    def forward(self, embedded: Tensor, memory: SourceEntries, state: Cache) -> Decoded:
-        stream = with_positions(embedded, first=state[0].shape[1] if state else 0)
+    def forward(self, embedded: Tensor, memory: SourceEntries, state: Past | None) -> Decoded:
+        """Reads whole sentences from their start or, in search, one token."""
+        stream = with_positions(embedded, first=state.steps if state else 0)
         stream = self.dropout(stream, self.training)
-        cache, attention = [], None
+        ancestry = attention = None
+        if len(embedded) == 1 and not torch.is_grad_enabled():
+            state = (state or Past.empty(memory.layers)).stepped()
+            ancestry = state.ancestry.view(len(memory.padding), 1, -1, state.ancestry.shape[1])
         for index, layer in enumerate(self.layers):
-            stream, entries, weights = compilation.call(
+            stream, weights = compilation.call(
                 _Layer.forward,
                 layer,
                 stream,
-                state[index].transpose(0, 1) if state else None,
+                ancestry,
+                state.layers[index] if state else None,
                 memory.layers[index],
                 memory.padding,
                 index == self.aligning_layer and not torch.is_grad_enabled(),
                 *draw_masks(self.dropout, 3, stream, self.training),
             )
-            cache.append(entries.transpose(0, 1))
             attention = attention if weights is None else weights
-        return Decoded(stream, tuple(cache), attention)
+        return Decoded(stream, state, attention)
+
+    def reorder(self, state: Past, rows: Tensor, shrinking: Shrinking | None) -> Past:
+        return state.reordered(rows, shrinking)
 
 
 class _Layer(nn.Module):
@@ -79,14 +82,14 @@ class _Layer(nn.Module):
     def forward(
         self,
         stream: Tensor,
-        past: Tensor | None,
-        source: Tensor,
+        ancestry: Tensor | None,
+        past: Entries | None,
+        source: Entries,
         padding: Tensor,
         with_weights: bool,
         *keeps: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        change, entries = self.attention(stream, None, past)
-        stream = stream + self.dropout.apply(change, keeps[0])
+    ) -> tuple[Tensor, Tensor | None]:
+        stream = stream + self.dropout.apply(self.attention(stream, ancestry, past), keeps[0])
         change, weights = self.source(stream, source, padding, with_weights=with_weights)
         stream = stream + self.dropout.apply(change, keeps[1])
-        return stream + self.dropout.apply(self.feed_forward(stream), keeps[2]), entries, weights
+        return stream + self.dropout.apply(self.feed_forward(stream), keeps[2]), weights

@@ -40,5 +40,5 @@ class _Layer(nn.Module):
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, stream: Tensor, padding: Tensor, *keeps: Tensor | None) -> Tensor:
-        stream = stream + self.dropout.apply(self.attention(stream, padding)[0], keeps[0])
+        stream = stream + self.dropout.apply(self.attention(stream, padding), keeps[0])
         return stream + self.dropout.apply(self.feed_forward(stream), keeps[1])

@@ -1,0 +1,54 @@
+"""The tables of docs/speed.md, measured afresh."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks.corpus import unpack_iwslt15
+from benchmarks.rivals import Job, are_installed
+from benchmarks.scale import scale_table, stream_table
+from benchmarks.start_speed import start_table
+from benchmarks.train_speed import training_table
+from benchmarks.translate_speed import translation_table
+
+_PARTS = ("training", "translating", "starting", "streaming", "scale")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="a folder with IWSLT15 en-vi")
+    parser.add_argument("--rivals", default=sys.executable, help="their Python")
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--only", default="", help="the models with this in their names")
+    parser.add_argument("--models", type=Path, default=Path(".benchmark-models"), help="kept there")
+    parser.add_argument("--reports", type=int, default=4, help="how many to take the median of")
+    parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
+    options = parser.parse_args()
+    gpu = torch.cuda.is_available() and not options.cpu
+    python = options.rivals if are_installed(options.rivals) else None
+    if python is None:
+        print(f"{options.rivals} lacks the rivals, so Rattan is timed alone.", file=sys.stderr)
+    kept = options.models.resolve()
+    tables = {
+        "training": lambda job: training_table(python, job, options.reports, options.only),
+        "translating": lambda job: translation_table(python, job, kept, options.only),
+        "starting": lambda job: start_table(python, job, kept),
+        "streaming": stream_table,
+        "scale": scale_table,
+    }
+    place = torch.cuda.get_device_name() if gpu else torch.cpu.get_capabilities()["cpu_name"]
+    print(f"{place}, {torch.get_num_threads()} cores, PyTorch {torch.__version__}")
+    for part in options.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            corpus = unpack_iwslt15(options.corpus, Path(folder, "corpus"))
+            job = Job(corpus=corpus, work=Path(folder), units=512, steps_per_report=1, gpu=gpu)
+            print(f"\n## {part.capitalize()}\n")
+            for line in tables[part](job):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

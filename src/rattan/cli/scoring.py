@@ -1,0 +1,15 @@
+"""The flags that `score` and `compare` share."""
+
+import argparse
+
+from rattan.cli.inputs import add_languages
+from rattan.evaluation.references import BLEU_TOKENISERS
+
+
+def add_references(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ref", action="append", required=True, metavar="FILE", help="references; may be repeated"
+    )
+    add_languages(parser)
+    parser.add_argument("--tokenize", choices=BLEU_TOKENISERS, help="default: what suits the text")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")

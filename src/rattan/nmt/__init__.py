@@ -1,0 +1,1 @@
+"""tensorflow/nmt's command line, as a mapping onto Rattan's settings."""

@@ -1,0 +1,33 @@
+"""tanh, which in PyTorch's CPU builds can take ten times as long as the sigmoid."""
+
+import torch
+from torch import Tensor
+
+# Elements of additive attention's hidden layer that stay in a core's cache.
+_HIDDEN_AT_ONCE = 1 << 17
+
+
+def tanh(inputs: Tensor) -> Tensor:
+    if _suits_sigmoid(inputs):
+        return (inputs + inputs).sigmoid_().mul_(2).sub_(1)
+    return inputs.tanh()
+
+
+def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
+    """vector · tanh(query + key), for each query and key of a sentence.
+
+    queries: (batch, queries, width); keys: (batch, positions, width); vector: (width,)
+    Returns (batch, queries, positions).
+    """
+    if not _suits_sigmoid(keys):
+        return ((keys[:, None] + queries[:, :, None]).tanh() * vector).sum(dim=-1)
+    sentences = max(1, _HIDDEN_AT_ONCE // (keys[0].numel() * queries.shape[1]))
+    parts = zip(
+        (2 * queries[:, :, None]).split(sentences), keys[:, None].split(sentences), strict=True
+    )
+    halves = torch.cat([twice.add(own, alpha=2).sigmoid_() @ vector for twice, own in parts])
+    return halves.mul_(2).sub_(vector.sum())
+
+
+def _suits_sigmoid(tensor: Tensor) -> bool:
+    return not torch.is_grad_enabled() and tensor.is_cpu and not torch.compiler.is_compiling()

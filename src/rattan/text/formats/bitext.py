@@ -1,0 +1,85 @@
+"""What every reader of a file with both sides gives, and how it settles which sides those are."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rattan.errors import RattanError
+from rattan.text.languages import Languages, closeness
+from rattan.text.lines import base_language, normalise
+
+SOURCE, TARGET = 0, 1
+BOTH = (SOURCE, TARGET)
+Sides = tuple[int, ...]
+
+_BREAKS_AND_RUNS = re.compile(r"[ \t\r\n]{2,}|[\t\r\n]")
+
+
+class Segment(NamedTuple):
+    source: str
+    targets: tuple[str, ...]
+    """None, one, or a test set's several references"""
+
+    def side(self, side: int) -> str:
+        return self.source if side == SOURCE else self.targets[0] if self.targets else ""
+
+
+class Bitext(NamedTuple):
+    languages: Languages
+    read: Callable[[], Iterator[Segment]]
+    """Starts again at each call. There is a segment for each unit, whatever languages it has."""
+    has_both_sides: bool = True
+
+
+def segment(source: str, targets: Iterable[str]) -> Segment:
+    return Segment(one_line(source), tuple(filter(None, map(one_line, targets))))
+
+
+def one_line(text: str) -> str:
+    return normalise(_BREAKS_AND_RUNS.sub(" ", text))
+
+
+def choose_languages(
+    found: Sequence[str], wanted: Languages, needed: Sides, path: Path
+) -> Languages:
+    """Of the languages that a file names. If it states a source language, that comes first."""
+    listed = ", ".join(dict.fromkeys(found)) or "no language"
+    chosen = [code if any(closeness(code, one) for one in found) else None for code in wanted]
+    for side in needed:
+        if wanted[side] and not chosen[side]:
+            flag = Languages._fields[side]
+            raise RattanError(
+                f"{path} has {listed}, but no {wanted[side]}: choose one with --{flag}"
+            )
+    for side in BOTH:
+        if chosen[side] is None:
+            others = _apart([one for one in found if not closeness(one, chosen[1 - side])], found)
+            is_clear = len(others) == 1 or (len(others) == 2 and not any(chosen))
+            if not is_clear and side in needed:
+                raise RattanError(f"{path} has {listed}: choose two with --src and --tgt")
+            chosen[side] = others[0] if is_clear else None
+    return Languages(*chosen)
+
+
+def closest(codes: Sequence[str | None], wanted: str | None, where: str) -> list[int]:
+    """The places of the codes that best fit the language that is wanted."""
+    fits = [closeness(code, wanted) for code in codes]
+    places = [place for place, fit in enumerate(fits) if fit and fit == max(fits)]
+    if len(variants := {str(codes[place]).lower() for place in places}) > 1:
+        raise RattanError(
+            f"{where}: {wanted} could be {' or '.join(sorted(variants))}: "
+            "give the whole code with --src or --tgt"
+        )
+    return places
+
+
+def _apart(codes: Sequence[str], found: Sequence[str]) -> list[str]:
+    """One code for each language. Regions count only where all of `found` are of one language."""
+    has_one_language = len(set(map(base_language, found))) == 1
+    groups: dict[str, dict[str, str]] = {}
+    for code in codes:
+        groups.setdefault(code.lower() if has_one_language else base_language(code), {})[
+            code.lower()
+        ] = code
+    return [[*group.values()][0] if len(group) == 1 else base for base, group in groups.items()]

@@ -1,0 +1,154 @@
+"""Finding a table's header, if it has one, and its source and target columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise, permutations
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+
+from rattan.errors import RattanError
+from rattan.text.formats.bitext import BOTH, SOURCE, TARGET, Sides, choose_languages, closest
+from rattan.text.languages import UNNAMED, Languages, closeness, language_named, likelihoods
+
+Row = Sequence[str]
+
+_ROWS_ABOVE_A_HEADER = 20
+_LONGEST_HEADING = 40
+_ROLES = dict.fromkeys(("source", "src", "original", "input"), SOURCE) | dict.fromkeys(
+    ("target", "tgt", "trg", "translation", "translated", "output", "reference", "ref"), TARGET
+)
+_FILLERS = ("text", "sentence", "segment", "phrase", "string", "language", "lang", "term")
+_HEADING_WORD = regex.compile(rf"(?i)(?<!\p{{L}})({'|'.join([*_ROLES, *_FILLERS])})s?(?!\p{{L}})")
+_NOT_TEXT = regex.compile(r"\P{L}*|[!-~]*[\d_][!-~]*|https?://\S+|CC[- ]BY.*|CC0.*")
+
+
+class Layout(NamedTuple):
+    first_row: int
+    """The place of the first one with data"""
+    columns: tuple[int | None, ...]
+    """Of the source and of the target"""
+    width: int
+    languages: Languages
+    has_header: bool
+
+
+class _Heading(NamedTuple):
+    role: int | None
+    language: str | None
+
+
+def find_layout(
+    rows: Sequence[Row], wanted: Languages, needed: Sides, path: Path, *, has_keys: bool = False
+) -> Layout:
+    """rows: the table's first, without empty ones. If it `has_keys`, those are the first row."""
+    full = next((at for at, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
+    for at in range(full, min(len(rows), 1 if has_keys else _ROWS_ABOVE_A_HEADER)):
+        headings = _headings(rows[at], rows[at + 1 :], wanted)
+        is_expected = at == full or all(
+            role is not None or closeness(language, wanted.src) or closeness(language, wanted.tgt)
+            for role, language in headings.values()
+        )
+        is_header = len(set(headings.values())) > 1 or (
+            len(needed) == 1 and [*headings] == _text_columns(rows[at + 1 :]) != []
+        )
+        if is_header and is_expected:
+            columns, languages = _by_heading(headings, wanted, needed, path)
+            width = max(len(rows[at]), _usual_width(rows[at + 1 :]))
+            return Layout(at + 1, columns, width, languages, has_header=True)
+    first_row = 1 if has_keys else full if full < _ROWS_ABOVE_A_HEADER else 0
+    data = rows[first_row:]
+    return Layout(first_row, _by_content(data, wanted), _usual_width(data), UNNAMED, has_keys)
+
+
+def _headings(row: Row, below: Sequence[Row], wanted: Languages) -> dict[int, _Heading]:
+    """By column, the cells that could head a column of sentences."""
+    named = [code for code in wanted if code]
+    headings = {}
+    for column, cell in enumerate(row):
+        if not 0 < len(cell) <= _LONGEST_HEADING:
+            continue
+        roles = [_ROLES.get(word.lower()) for word in _HEADING_WORD.findall(cell)]
+        role = next((role for role in roles if role is not None), None)
+        rest = _HEADING_WORD.sub("", cell)
+        rest = rest.strip(" _-.:()[]") if rest != cell else cell
+        if cell.lower() in map(str.lower, named):
+            headings[column] = _Heading(None, cell)
+        elif (language := language_named(rest, named) if rest else None) or (roles and not rest):
+            headings[column] = _Heading(SOURCE if cell.lower() == "text" else role, language)
+    # Such as "id", which is also the code of Indonesian.
+    return {at: one for at, one in headings.items() if not _holds_labels(_cells(below, at))}
+
+
+def _by_heading(
+    headings: dict[int, _Heading], wanted: Languages, needed: Sides, path: Path
+) -> tuple[tuple[int | None, ...], Languages]:
+    named = sorted(
+        (column for column, heading in headings.items() if heading.language),
+        key=lambda column: headings[column].role != SOURCE,
+    )
+    codes = [str(headings[column].language) for column in named]
+    by_role = [[at for at, one in headings.items() if one == (side, None)] for side in BOTH]
+    if len(codes) < 2 and any(by_role):
+        others = [at for at in headings if at not in by_role[SOURCE] + by_role[TARGET]]
+        return tuple(next(iter(own + others), None) for own in by_role), UNNAMED
+    languages = choose_languages(codes, wanted, needed, path)
+    places = [closest(codes, code, str(path)) for code in languages]
+    if any(len(places[side]) > 1 for side in needed):
+        raise RattanError(f"{path} has two columns for one language: remove or rename one")
+    return tuple(named[own[0]] if own else None for own in places), languages
+
+
+def _by_content(rows: Sequence[Row], wanted: Languages) -> tuple[int | None, ...]:
+    """The first two columns of text, unless others are plainly in the languages that are wanted."""
+    columns = _text_columns(rows)
+    if len(columns) < 2:
+        return (*columns, None, None)[:2]
+    if not any(wanted):
+        return tuple(columns[:2])
+    found = {column: next(iter(likelihoods(_cells(rows, column)))) for column in columns[:10]}
+    return max(
+        permutations(found, 2),
+        key=lambda two: sum(bool(closeness(found[two[side]], wanted[side])) for side in BOTH),
+    )
+
+
+def _text_columns(rows: Sequence[Row]) -> list[int]:
+    cells = {at: _cells(rows, at) for at in range(max(map(len, rows), default=0))}
+    text = [at for at, own in cells.items() if own and _is_text(own)]
+    # One side of a corpus may well be numbers, or single words.
+    return (
+        text
+        if len(text) > 1
+        else [at for at, own in cells.items() if own and not _counts_rows(own)]
+    )
+
+
+def _is_text(cells: Sequence[str]) -> bool:
+    return (
+        not _holds_labels(cells)
+        and sum(map(bool, map(_NOT_TEXT.fullmatch, cells))) <= len(cells) / 2
+    )
+
+
+def _holds_labels(cells: Sequence[str]) -> bool:
+    is_repetitive = len(cells) > 2 and len(set(cells)) <= max(1, len(cells) / 20)
+    return _counts_rows(cells) or is_repetitive
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    numbers = [int(cell) for cell in cells[1:] if cell.isdecimal() and len(cell) < 20]
+    return len(numbers) == len(cells) - 1 > 0 and all(a < b for a, b in pairwise(numbers))
+
+
+def _cells(rows: Sequence[Row], column: int) -> list[str]:
+    return [row[column] for row in rows if column < len(row) and row[column]]
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    widths = Counter(map(len, rows))
+    return max(
+        (width for width, count in widths.items() if count > len(rows) / 4),
+        default=max(widths, default=0),
+    )

@@ -1,0 +1,107 @@
+"""Filling the empty targets of an XLIFF file. Every other byte stays as it is."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rattan.errors import RattanError
+from rattan.text.formats.bitext import BOTH
+from rattan.text.formats.xml import CODES, read_xml, root_name
+from rattan.text.languages import UNNAMED, Languages
+from rattan.text.lines import opened
+from rattan.text.markup import Fragment, Role, Token, end_of_element, inline_role, tokens_of
+
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
+_BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_ROLES: dict[str, Role] = dict.fromkeys(("bpt", "bx", "sc"), "opening") | dict.fromkeys(
+    ("ept", "ex", "ec"), "closing"
+)
+
+
+class _Gap(NamedTuple):
+    """The tokens from `start` to `end` give way to the translation, between two tags."""
+
+    start: int
+    end: int
+    opening: str
+    closing: str
+    source: Fragment
+
+
+def filled(
+    path: Path, languages: Languages, translate: Callable[[list[str]], list[str]]
+) -> tuple[bytes, int]:
+    """The new file, and how many targets it has gained."""
+    if (root := root_name(path)) != "xliff":
+        raise RattanError(f"{path} is not XLIFF, which is all that can be written to an XLIFF file")
+    # Reading it through finds any fault, and refuses a job in other languages.
+    if read_xml(path, root, languages, BOTH).languages.reverses(
+        read_xml(path, root, UNNAMED, ()).languages
+    ):
+        raise RattanError(f"{path} is to be translated the other way, from {languages.tgt}")
+    with opened(path) as file:
+        content = file.read()
+    declared = _DECLARED.match(content)
+    encoding = _BY_MARK.get(content[:2]) or (declared[1].decode() if declared else "utf-8")
+    tokens = tokens_of(content.decode(encoding))
+    gaps = list(_gaps(tokens))
+    translations = iter(translate([line for gap in gaps for line in gap.source.lines]))
+    parts, done = [], 0
+    for start, end, opening, closing, source in gaps:
+        parts += [token.raw for token in tokens[done:start]]
+        parts += [opening, source.translated(translations), closing]
+        done = end
+    parts += [token.raw for token in tokens[done:]]
+    return "".join(parts).encode(encoding, "xmlcharrefreplace"), len(gaps)
+
+
+def _gaps(tokens: Sequence[Token]) -> Iterator[_Gap]:
+    is_wanted = [True]
+    for place, token in enumerate(tokens):
+        if token.kind == "closing":
+            is_wanted.pop()
+        elif token.kind == "opening":
+            stated = token.attribute("translate")
+            is_wanted.append(is_wanted[-1] if stated is None else stated != "no")
+            if is_wanted[-1] and token.name in ("trans-unit", "segment"):
+                yield from _gap_in(tokens, place)
+
+
+def _gap_in(tokens: Sequence[Token], unit: int) -> Iterator[_Gap]:
+    children, place = {}, unit + 1
+    while tokens[place].kind != "closing":
+        end = end_of_element(tokens, place)
+        children[tokens[place].name], place = (place, end), end
+    start, end = children.get("seg-source") or children.get("source") or (0, 0)
+    content = tokens[start + 1 : end - 1] if end else []
+    if _is_empty(content):
+        return
+    source = Fragment(content, _classify)
+    if "target" not in children:
+        prefix = re.match(r"<([\w.-]+:)?", tokens[start].raw)
+        name = f"{prefix[1] or '' if prefix else ''}target"
+        indent = tokens[start - 1].raw if tokens[start - 1].raw.isspace() else ""
+        yield _Gap(end, end, f"{indent}<{name}>", f"</{name}>", source)
+        return
+    start, end = children["target"]
+    if tokens[start].kind == "empty":
+        name = re.split(r"[\s/]", tokens[start].raw[1:])[0]
+        yield _Gap(start, end, f"{tokens[start].raw[:-2].rstrip()}>", f"</{name}>", source)
+    elif _is_empty(tokens[start + 1 : end - 1]):
+        yield _Gap(start + 1, end - 1, "", "", source)
+
+
+def _is_empty(content: Sequence[Token]) -> bool:
+    return not any(token.text.strip() or token.name in CODES for token in content)
+
+
+def _classify(tag: Token) -> tuple[Role, bool]:
+    if tag.name in CODES:
+        return _ROLES.get(tag.name, "lone"), True
+    if tag.name == "mrk" and (
+        tag.attribute("mtype") == "protected" or tag.attribute("translate") == "no"
+    ):
+        return "word", True
+    return inline_role(tag), False

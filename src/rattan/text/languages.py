@@ -1,0 +1,92 @@
+"""Telling languages by their codes, their names and their text."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import regex
+
+from rattan.text.lines import base_language
+
+_CODE = regex.compile(r"(?:[a-z]{2,3}|[A-Z]{2,3})(?:[-_][A-Za-z0-9]{2,4}){0,2}")
+_CHARACTERS_TO_IDENTIFY = 5000
+
+
+class Languages(NamedTuple):
+    src: str | None = None
+    tgt: str | None = None
+
+    def otherwise(self, other: "Languages") -> "Languages":
+        return Languages(self.src or other.src, self.tgt or other.tgt)
+
+    def reverses(self, other: "Languages") -> bool:
+        """Whether both are known, and `other` has them the other way round."""
+        crossed = closeness(self.src, other.tgt) and closeness(self.tgt, other.src)
+        return bool(crossed) and not closeness(self.src, other.src)
+
+
+UNNAMED = Languages()
+
+
+@cache
+def closeness(one: str | None, other: str | None) -> int:
+    """2 for the same code, 1 for en and en-US or eng, and 0 for any others, such as en-GB and en-US."""
+    if not (one and other):
+        return 0
+    parts, other_parts = (regex.split("[-_]", code.lower()) for code in (one, other))
+    if parts == other_parts:
+        return 2
+    is_same_language = parts[0] == other_parts[0] or _shortest(parts[0]) == _shortest(
+        other_parts[0]
+    )
+    regions, other_regions = set(parts[1:]), set(other_parts[1:])
+    return int(is_same_language and (regions <= other_regions or other_regions <= regions))
+
+
+def language_named(label: str, likely: Iterable[str]) -> str | None:
+    """The code for a label such as en-US or English. It may be in one of the `likely` languages."""
+    if _CODE.fullmatch(label):
+        # Too many words of three letters are also the code of some language.
+        code = _shortest(base_language(label))
+        return label if len(code) == 2 and code in _names("en") else None
+    name = regex.sub(r"\s*\(.*", "", label).casefold()
+    for written_in in ("en", *likely):
+        for code, known in _names(base_language(written_in)).items():
+            if known.casefold() == name:
+                return code
+    return None
+
+
+def english_name(code: str) -> str:
+    return _names("en").get(_shortest(base_language(code)), code)
+
+
+def likelihoods(lines: Sequence[str]) -> dict[str, float]:
+    """The probability of each of about a hundred languages, the likeliest first."""
+    ranked = _identifier().rank(" ".join(lines)[:_CHARACTERS_TO_IDENTIFY])
+    return {str(code): float(probability) for code, probability in ranked}
+
+
+def _shortest(language: str) -> str:
+    if len(language) != 3:
+        return language
+    from babel.core import get_global
+
+    return base_language(get_global("language_aliases").get(language, language))
+
+
+@cache
+def _names(written_in: str) -> dict[str, str]:
+    from babel import Locale, UnknownLocaleError
+
+    with suppress(UnknownLocaleError, ValueError):
+        return dict(Locale.parse(written_in).languages)
+    return {}
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

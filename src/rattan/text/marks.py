@@ -1,0 +1,88 @@
+"""What must come through translation intact: inline tags, placeholders and addresses.
+
+A model never sees them. A tag is taken out. What stands for a word gives way to a number, which
+models copy. `placing.py` puts them back.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import regex
+
+# Unicode sets these aside for a program's own use.
+OWN_TAG, OPENING, CLOSING, WORD = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
+
+Kind = Literal["opening", "closing", "lone", "word"]
+
+_ATTRIBUTE = r"""\s++[\w:.-]++\s*+=\s*+(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>/]++)"""
+_TAG = rf"</?(?!unk>)[A-Za-z\d{OWN_TAG}][\w:.-]*+(?:{_ATTRIBUTE})*+\s*+/?>"
+PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:l{0,2}[diux]|[sfgcr@])(?!\p{Ll})"
+_BRACES = r"[$%]?\{\{[^{}]{1,80}\}\}|[$%]?\{[^{}\s]{0,80}\}"
+_ADDRESS = (
+    r"""(?<![A-Za-z])(?:(?:https?|ftp)://|www\.)(?:\([!-~--[()]]*+\)|[!-~--["<>()]]|[\p{Latin}])+"""
+    r"(?<![.,;:!?'\]])"
+    r"|(?<![A-Za-z\d.+_-])[A-Za-z\d.+_-]++@[A-Za-z\d-]++(?:\.[A-Za-z\d-]++)+"
+)
+_MARK = regex.compile(rf"(?P<tag>{_TAG})|{_BRACES}|(?<!\d){PRINTF}|{_ADDRESS}", regex.VERSION1)
+_MAY_HAVE_MARKS = regex.compile(r"[<{%@]|://|www\.")
+_NEVER_CLOSED = regex.compile(r"(?i)<(br|hr|img|wbr)\b")
+_MASKS = {"opening": OPENING, "closing": CLOSING, "lone": OPENING, "word": WORD}
+
+
+class Mark(NamedTuple):
+    raw: str
+    kind: Kind
+    at: int
+    """Its place in the text that the model reads"""
+    stand_in: str
+    is_spaced: bool
+    """It had a space on at least one side."""
+
+
+class Protected(NamedTuple):
+    text: str
+    marks: tuple[Mark, ...] = ()
+
+
+def masked(line: str) -> str:
+    """As long as the line, with each character of a mark replaced by one that tells its kind."""
+    if not _MAY_HAVE_MARKS.search(line):
+        return line
+    return _MARK.sub(lambda found: _MASKS[_kind(found)] * len(found[0]), line)
+
+
+def protect(sentence: str, numbers: Iterable[str]) -> Protected:
+    """numbers: those that the model knows, and can stand in"""
+    found = list(_MARK.finditer(sentence)) if _MAY_HAVE_MARKS.search(sentence) else []
+    if not found:
+        return Protected(sentence)
+    unused = (number for number in numbers if number not in sentence)
+    text, marks, done = "", [], 0
+    for mark in found:
+        text += sentence[done : mark.start()]
+        kind, done = _kind(mark), mark.end()
+        before, after = sentence[max(0, mark.start() - 1) : mark.start()], sentence[done : done + 1]
+        stand_in = next(unused, "") if kind == "word" else ""
+        # Or the words on both sides of a line break, or two numbers, would become one.
+        gap = " " * (kind in ("word", "lone") and _is_spelt(text[-1:]))
+        text += gap
+        marks.append(Mark(mark[0], kind, len(text), stand_in, before.isspace() or after.isspace()))
+        text += stand_in + " " * bool(stand_in and _is_spelt(after))
+    return Protected(text + sentence[done:], tuple(marks))
+
+
+def _kind(found: regex.Match[str]) -> Kind:
+    if not found["tag"]:
+        return "word"
+    if found[0].startswith("</"):
+        return "closing"
+    if not (found[0].endswith("/>") or _NEVER_CLOSED.match(found[0])):
+        return "opening"
+    # As in "Hello <x/>, welcome".
+    before, after = found.string[: found.start()][-1:], found.string[found.end() : found.end() + 1]
+    is_variable = before.isspace() and not after.isalnum() and not _NEVER_CLOSED.match(found[0])
+    return "word" if is_variable else "lone"
+
+
+def _is_spelt(character: str) -> bool:
+    return bool(regex.match(r"[\w--\p{Han}]", character, regex.VERSION1))

@@ -1,0 +1,82 @@
+"""Between a user's lines and the sentences that a model reads and writes. It needs no torch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rattan.text.marks import Protected, protect
+from rattan.text.placing import Attended, with_marks
+from rattan.text.sentences import split_line
+from rattan.text.tokeniser import Tokeniser
+from rattan.text.vocabulary import UNKNOWN
+
+# Real sentences are shorter, and published scores are for test sets translated line by line.
+_FEWEST_TOKENS_TO_CUT, _MOST_TOKENS_UNCUT = 128, 1000
+# Smaller numbers are often spelt out, and larger ones have separators.
+_STAND_INS = range(11, 100)
+# A word that is rare on one side usually is on the other, so an unknown source word is favoured.
+_ODDS_OF_UNKNOWN = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passages:
+    source: Tokeniser
+    target: Tokeniser
+    language: str | None
+    """Of the source"""
+    longest_in_training: int
+    splits_sentences: bool
+    copies_unknown: bool
+    tokenized: bool
+
+    def sentences_of(self, line: str) -> list[Protected]:
+        """At least one, for a normalised line."""
+        at_sentences = self.splits_sentences and not self.tokenized
+        parts = split_line(
+            line, self.language, at_sentences=at_sentences, is_too_long=self._is_too_long
+        )
+        if self.tokenized:
+            return [*map(Protected, parts or [""])]
+        return [protect(part, self._numbers()) for part in parts or [""]]
+
+    def needs_attention(self, sentence: Protected, ids: Sequence[int]) -> bool:
+        return bool(ids) and (bool(sentence.marks) or (self.copies_unknown and UNKNOWN in ids))
+
+    def written(
+        self,
+        sentence: Protected,
+        source_ids: Sequence[int],
+        ids: Sequence[int],
+        attended: Attended | None,
+    ) -> str:
+        """The text of an output."""
+        names = self.target.names(ids) if attended else []
+        copies = []
+        if attended and self.copies_unknown:
+            odds = np.where(np.equal(source_ids, UNKNOWN), _ODDS_OF_UNKNOWN, 1)
+            for place in np.flatnonzero(np.equal(ids, UNKNOWN)):
+                names[place] = attended.source[int((attended.weights[place] * odds).argmax())]
+                copies.append(names[place])
+        text = self.target.decode(ids, tokenized=self.tokenized, copies=copies)
+        if not sentence.marks:
+            return text
+        return with_marks(sentence, text if readable(sentence) else sentence.text, names, attended)
+
+    def _is_too_long(self, text: str, is_part: bool) -> bool:
+        limit = min(self.longest_in_training, _MOST_TOKENS_UNCUT)
+        limit = limit if is_part else max(limit, _FEWEST_TOKENS_TO_CUT)
+        return len(text) > limit and len(self.source.vocabulary.encode([text])[0]) > limit
+
+    def _numbers(self) -> Iterator[str]:
+        """Those that both sides know. An unknown one is <unk>, or a word's start and two bytes."""
+        for number in map(str, _STAND_INS):
+            sides = [side.vocabulary.encode([number])[0] for side in (self.source, self.target)]
+            if all(len(ids) < 3 and UNKNOWN not in ids for ids in sides):
+                yield number
+
+
+def readable(sentence: Protected) -> str:
+    """What to give the model: nothing, if there are only marks and punctuation."""
+    has_words = not sentence.marks or any(map(str.isalpha, sentence.text))
+    return sentence.text.strip() if has_words else ""

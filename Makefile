@@ -11,10 +11,10 @@ demo: $(INSTALLED)
 install: $(INSTALLED)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -m "not slow"
+	$(BIN)/pytest -q -n auto -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ docs: $(INSTALLED)
 	$(BIN)/python -m rattan.settings.reference > docs/settings.md
 
 benchmark: needs-data $(INSTALLED) .venv-rivals/installed
-	$(BIN)/python -m benchmarks.train_speed "$(DATA)" --rivals $(RIVALS_BIN)/python
+	$(BIN)/python -m benchmarks.speed "$(DATA)" --rivals $(RIVALS_BIN)/python
 	$(BIN)/python -m benchmarks.tree_speed "$(DATA)" --rivals $(RIVALS_BIN)/python
 
 $(INSTALLED): pyproject.toml constraints.txt
@@ -59,7 +59,7 @@ gpu-quality: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)" --preset transformer --minutes 8
 
 gpu-speed: needs-gpu needs-data
-	$(FROM_SOURCE) -m benchmarks.train_speed "$(DATA)" --units 512 --reports 3 --rivals $(RIVALS_PYTHON)
+	$(FROM_SOURCE) -m benchmarks.speed "$(DATA)" --parts training translating starting --rivals $(RIVALS_PYTHON)
 
 gpu-trees: needs-gpu needs-data
 	@if test -n "$(TREES)" || $(GPU_PYTHON) -c "import en_core_web_sm" 2>/dev/null; then \

@@ -10,11 +10,12 @@ import torch
 from benchmarks.corpus import unpack_iwslt15
 from benchmarks.rivals import Job, are_installed
 from benchmarks.scale import scale_table, stream_table
+from benchmarks.serve_speed import serving_table
 from benchmarks.start_speed import start_table
 from benchmarks.train_speed import training_table
 from benchmarks.translate_speed import translation_table
 
-_PARTS = ("training", "translating", "starting", "streaming", "scale")
+_PARTS = ("training", "translating", "starting", "serving", "streaming", "scale")
 
 
 def main() -> None:
@@ -36,6 +37,7 @@ def main() -> None:
         "training": lambda job: training_table(python, job, options.reports, options.only),
         "translating": lambda job: translation_table(python, job, kept, options.only),
         "starting": lambda job: start_table(python, job, kept),
+        "serving": lambda job: serving_table(job, kept),
         "streaming": stream_table,
         "scale": scale_table,
     }

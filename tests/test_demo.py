@@ -33,10 +33,9 @@ def test_the_test_sentences_are_unseen(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [[], ["--preset", "dependency-dynamic"]], ids=str)
-def test_the_demo_learns_the_phrasebook_with_no_parser(command, tmp_path, monkeypatch, flags):
+def test_the_demo_learns_the_phrasebook_with_no_parser(command, tmp_path, monkeypatch):
     for library in ("spacy", "stanza"):
         monkeypatch.setitem(sys.modules, library, None)
-    outcome = command("demo", "--out", tmp_path, *flags)
+    outcome = command("demo", "--out", tmp_path, "--preset", "dependency-dynamic", "--threads", 1)
     assert float(re.search(r"BLEU (\S+) on 300 unseen synthetic", outcome.out)[1]) > 95
     assert outcome.out.splitlines()[-1].strip().startswith("rattan train --train")

@@ -8,7 +8,16 @@ import rattan
 from rattan.data.batches import TIGHT
 from rattan.runtime.machine import Machine
 from rattan.training.learner import Learner
-from tests.helpers import PAIRS, TINY, accumulate, batch_of, metrics_of, random_network, take_step
+from tests.helpers import (
+    PAIRS,
+    TINY,
+    accumulate,
+    batch_of,
+    metrics_of,
+    random_network,
+    take_step,
+    train,
+)
 from tests.test_tree_encoders import HEADS, pairs_of, tree_of
 
 pytestmark = pytest.mark.gpu
@@ -89,3 +98,13 @@ def test_a_gpu_run_resumes_and_its_model_runs_on_the_cpu(tmp_path, corpus, unsee
     ):
         on_cpu, on_gpu = (model.translate(lines, **search) for model in models)
         assert rattan.score(on_gpu, [on_cpu]).bleu > 95
+
+
+@pytest.mark.parametrize("preset", ["rnn", "transformer"])
+def test_replayed_search_agrees_with_the_cpu(tmp_path, corpus, unseen, preset):
+    train(corpus, tmp_path, preset=preset, num_layers=1, num_train_steps=200, learning_rate=0.01)
+    on_cpu, on_gpu = (
+        rattan.load(tmp_path, device=name, precision="float32") for name in ("cpu", "cuda")
+    )
+    lines = [entry.english for entry in unseen]
+    assert rattan.score(on_gpu.translate(lines, batch_size=1), [on_cpu.translate(lines)]).bleu > 98

@@ -1,11 +1,12 @@
 import math
 from collections import Counter
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pytest
 import torch
 
+from rattan.runtime.selection import largest
 from rattan.search.beam import Penalties, beam_search
 from rattan.search.decoding import Decoding
 from rattan.search.ensemble import Ensemble
@@ -143,3 +144,54 @@ def test_finished_sentences_leave_the_batch(width):
     else:
         beam_search(decoding, limits, width, Penalties(length_weight=0, coverage_weight=0))
     assert rows == [3, 3 * width, 2 * width, width]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_blocked_ngram_never_comes_twice(size, width):
+    def repeats(**blocking):
+        network = tiny_network(1)
+        network.projection.register_forward_hook(
+            lambda _, __, logits: logits - 30 * torch.eye(5)[END]
+        )
+        decoding, limits = decoding_of(network, **blocking), np.array([30, 20, 40])
+        penalties = Penalties(length_weight=0, coverage_weight=0)
+        found = (
+            greedy_search(decoding, limits)
+            if width == 1
+            else [*chain(*beam_search(decoding, limits, width, penalties))]
+        )
+        ngrams = [
+            [tuple(ids[at : at + size]) for at in range(len(ids) - size + 1)] for ids, _ in found
+        ]
+        return sum(len(own) - len(set(own)) for own in ngrams)
+
+    assert repeats(block_ngram_repeat=size) == 0 < repeats()
+
+
+@pytest.mark.parametrize("preset", ["rnn", "transformer"])
+def test_sentences_that_wait_or_move_in_a_large_batch_come_to_no_harm(preset):
+    network, random = (
+        tiny_network(preset=preset, num_layers=1, num_units=8),
+        np.random.default_rng(0),
+    )
+    sources = [random.choice(WORDS, random.integers(1, 6)).tolist() for _ in range(45)]
+    limits, penalties = random.integers(1, 40, 45), Penalties(length_weight=1, coverage_weight=0.1)
+    network.projection.register_forward_hook(lambda _, __, logits: logits - 30 * torch.eye(5)[END])
+    together = beam_search(decoding_of(network, sources), limits, 2, penalties, only_best=True)
+    for place in range(0, 45, 4):
+        [alone] = beam_search(
+            decoding_of(network, [sources[place]]), limits[place, None], 2, penalties
+        )
+        assert together[place][0] == (alone[0].ids, pytest.approx(alone[0].score))
+
+
+def test_selecting_by_blocks_finds_the_largest():
+    generator = torch.Generator().manual_seed(0)
+    scores, offsets = (
+        torch.randn(40, 640, generator=generator),
+        torch.randn(8, 5, generator=generator),
+    )
+    sums, places = largest(scores, offsets, 10)
+    expected = (scores.view(8, 5, -1) + offsets[..., None]).flatten(1).topk(10)
+    assert torch.equal(places.gather(1, sums.argsort(descending=True)), expected.indices)

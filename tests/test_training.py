@@ -370,7 +370,7 @@ def test_another_corpus_is_refused_but_the_same_text_saved_otherwise_is_not(tmp_
     before = contents_of(out)
     for role in ("train", "dev"):
         with pytest.raises(rattan.RattanError, match=f"another --{role} corpus"):
-            train(corpus | {role: corpus[role][::-1]}, out)
+            train(corpus | {role: corpus["dev" if role == "train" else "train"]}, out)
     assert contents_of(out) == before
     resaved = tmp_path / "source.txt"
     resaved.write_bytes(corpus["train"][0].read_bytes().replace(b"\n", b"\r\n"))
@@ -395,7 +395,7 @@ def test_files_of_other_programs_are_never_overwritten(tmp_path, corpus, name):
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, corpus, monkeypatch):
-    monkeypatch.setattr(Learner, "step", lambda *_: train(corpus, tmp_path))
+    monkeypatch.setattr(Learner, "accumulate", lambda *_: train(corpus, tmp_path))
     with pytest.raises(rattan.RattanError, match="another run is training"):
         train(corpus, tmp_path)
 

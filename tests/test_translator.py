@@ -1,11 +1,14 @@
 import json
 import random
 import shutil
+import threading
 import unicodedata
 
 import pytest
+import torch
 
 import rattan
+from rattan.models.network import Network
 from rattan.text.moses import MosesStyle
 from tests.helpers import TINY, write_lines
 
@@ -121,3 +124,21 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "settings.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(rattan.RattanError, match="newer Rattan"):
         rattan.load(tmp_path)
+
+
+def test_threads_bound_the_work_and_change_nothing(model_folder, model, entries, monkeypatch):
+    lines, used, begin = [entry.english for entry in entries[:600]], {}, Network.begin
+
+    def note(network, source):
+        used[threading.get_ident()] = torch.get_num_threads()
+        return begin(network, source)
+
+    expected = model.translate(lines)
+    monkeypatch.setattr(Network, "begin", note)
+    for threads in (1, 2):
+        used.clear()
+        assert (
+            rattan.load(model_folder, threads=threads, precision="float32").translate(lines)
+            == expected
+        )
+        assert (len(used), sum(used.values())) == (threads, threads)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rattan.search.loading import load as load
     from rattan.search.lot import Translation as Translation
     from rattan.search.translator import Translator as Translator
+    from rattan.serving.run import serve as serve
     from rattan.syntax.files import read_trees as read_trees
     from rattan.syntax.parse import parse as parse
     from rattan.training.run import train as train
@@ -57,6 +58,7 @@ _HOMES = {
     "parse": "syntax.parse",
     "read_trees": "syntax.files",
     "score": "evaluation.metrics",
+    "serve": "serving.run",
     "train": "training.run",
     "write_attention": "reports.attention",
     "write_comparison": "reports.comparison",

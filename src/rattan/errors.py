@@ -1,6 +1,7 @@
 """The exception and the warning that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,17 @@ class RattanError(Exception):
 
 class RattanWarning(UserWarning):
     """A result that is what was asked for, but perhaps not what was meant."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turn the lack of an optional library into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RattanError(
+            f'{error.name} is not installed: in Rattan\'s folder, run pip install ".[{extra}]"'
+        ) from error
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

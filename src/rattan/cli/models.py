@@ -24,16 +24,20 @@ def add_model_flags(parser: argparse.ArgumentParser, *, searches: bool = True) -
         action="store_true",
         help="for a model of tokenised text: take each line as it is, and do not detokenise",
     )
-    parser.add_argument("--parser", metavar="NAME", help="parses plain text for a tree model")
-    parser.add_argument(
-        "--trust-encoder", action="store_true", help="run the model's own encoder.py, if it has one"
-    )
+    add_loading_flags(parser)
     if searches:
         parser.epilog = "A search setting that is not given is the one stored with the model."
         parser.add_argument(
             "--random-seed", type=int, metavar="N", help="makes sampling repeatable"
         )
         add_settings(parser, SearchSettings, show_defaults=False)
+
+
+def add_loading_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--parser", metavar="NAME", help="parses plain text for a tree model")
+    parser.add_argument(
+        "--trust-encoder", action="store_true", help="run the model's own encoder.py, if it has one"
+    )
     add_settings(parser, MachineSettings)
 
 

@@ -62,7 +62,7 @@ class Corpus:
                 whole_pairs += 1
         if not whole_pairs:
             names = " and ".join(map(str, dict.fromkeys(paths)))
-            raise RattanError(f"no line of {names} has text on both sides")
+            raise RattanError(f"no line has text on both sides in {names}")
         return cls(
             paths=paths,
             languages=languages,

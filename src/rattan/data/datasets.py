@@ -103,7 +103,7 @@ DATASETS = {
 def dataset_files(
     name: str, wanted: Languages, display: Display
 ) -> tuple[dict[str, Any], Languages]:
-    """The arguments `train`, `dev` and `test`, and their languages. Either may come first in `name`."""
+    """The arguments `train`, `dev` and `test`, and their languages."""
     family, *stated = name.lower().split("-")
     wanted = wanted.otherwise(Languages(*stated[:2]))
     asked = [code for code in (*wanted, *stated) if code]

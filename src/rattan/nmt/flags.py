@@ -147,7 +147,7 @@ class Hparams:
             ]
             if overruled:
                 notice(
-                    f"{path} overrules {', '.join(overruled)}; --override_loaded_hparams changes that"
+                    f"without --override_loaded_hparams, {path} overrules {', '.join(overruled)}"
                 )
             self.values = {name: value for name, value in self.values.items() if name not in fixed}
         self.values = saved | self.values

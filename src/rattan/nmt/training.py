@@ -27,7 +27,7 @@ class Training:
         self._is_resumed = self._folder.checkpoint_path.exists()
         if (self._out / "checkpoint").exists():
             raise RattanError(
-                f"{self._out} holds TensorFlow's checkpoints, which do not load: choose another --out_dir"
+                f"{self._out} holds TensorFlow's checkpoints, which do not load: choose another"
             )
         self._best = best_scores(self._out) if self._is_resumed else {}
 

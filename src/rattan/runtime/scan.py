@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -37,6 +38,8 @@ def scan(
     deferred, and `step` may be compiled, so it must be a pure function of its arguments.
     """
     length, batch = next(leaves(inputs)).shape[:2]
+    if torch.compiler.is_exporting() and not isinstance(length, int):
+        return _exported_scan(partial(step, module), state, inputs, constants, reverse=reverse)
     if length == 1 and not torch.is_grad_enabled():
         # Search takes one step at a time, and for one sentence the loop would cost as much again.
         state, only = step(module, state, *map_tensors(itemgetter(0), inputs), *constants)
@@ -90,6 +93,29 @@ def stepping(
     finally:
         for linear in maps:
             linear.product = None
+
+
+def _exported_scan(
+    step: Callable[..., tuple[State, Outputs]],
+    state: State,
+    inputs: Any,
+    constants: Any,
+    *,
+    reverse: bool,
+) -> tuple[State, Outputs]:
+    """As one operation, so that the exported graph serves sentences of any length."""
+    from torch._higher_order_ops.scan import scan as scan_operation
+
+    def body(state: State, tensors: list[Tensor]) -> tuple[State, Outputs]:
+        given = iter(tensors)
+        result = step(
+            state, *(None if part is None else next(given) for part in inputs), *constants
+        )
+        return map_tensors(Tensor.clone, result)
+
+    ordered = [part.flip(0) if reverse else part for part in leaves(inputs)]
+    state, outputs = scan_operation(body, map_tensors(Tensor.clone, state), ordered)
+    return state, map_tensors(lambda part: part.flip(0) if reverse else part, outputs)
 
 
 def _mark_varying_sizes(arguments: Any, constants: Any, tapes: Sequence[Tape]) -> None:

@@ -28,7 +28,7 @@ LARGEST_TREE = 1000
 class Translation(NamedTuple):
     text: str
     score: float
-    """The log-probability, with the beam's penalties if there are any, summed over its sentences."""
+    """The log-probability, with any penalties of the beam, summed over its sentences."""
 
 
 class Lot:
@@ -62,7 +62,7 @@ class Lot:
     def translations(
         self, found: Sequence[Sequence[Hypothesis]], network: Network, machine: Machine
     ) -> list[list[Translation]]:
-        """From each sentence's hypotheses. A line's second best joins its sentences' second best."""
+        """From each sentence's hypotheses. A line's second best is of their second best."""
         attended = self._attended(found, network, machine)
 
         def text(sentence: int, rank: int) -> str:

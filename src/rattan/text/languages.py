@@ -31,7 +31,7 @@ UNNAMED = Languages()
 
 @cache
 def closeness(one: str | None, other: str | None) -> int:
-    """2 for the same code, 1 for en and en-US or eng, and 0 for any others, such as en-GB and en-US."""
+    """2 for the same code, 1 for en and en-US or eng, and 0 for others, even en-GB and en-US."""
     if not (one and other):
         return 0
     parts, other_parts = (regex.split("[-_]", code.lower()) for code in (one, other))

@@ -80,7 +80,7 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 
 
 def decode_blocks(stream: io.BufferedIOBase, name: str) -> Iterator[list[str]]:
-    """The lines that each read completes, in NFC. Only LF ends one, unlike in Python's text mode."""
+    """The lines that each read completes, in NFC. Only LF ends one, unlike in text mode."""
     done, unfinished = 0, b""
     while True:
         latest = stream.read1(_BYTES_AT_ONCE)

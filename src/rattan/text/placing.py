@@ -118,7 +118,7 @@ def _places(
         is_whole = first == 0 and end > last_theirs
         return ours[0 if is_whole else start][0], ours[last_ours if is_whole else stop][1]
 
-    places = []
+    places: list[int] = []
     opened: list[int] = []
     for order, (mark, word) in enumerate(zip(source.marks, following, strict=True)):
         if mark.kind == "closing":

@@ -59,7 +59,7 @@ class Subwords:
 
     def extended(self, other: "Subwords", count: int) -> Self:
         """With the first `count` pieces of `other` that it lacks, single characters before any."""
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
         ours, theirs = ModelProto.FromString(self._model), ModelProto.FromString(other._model)
         known, lowest = {one.piece for one in ours.pieces}, min(one.score for one in ours.pieces)
@@ -72,6 +72,10 @@ class Subwords:
 
     def __len__(self) -> int:
         return int(self._processor.get_piece_size())
+
+    @property
+    def entries(self) -> list[str]:
+        return [self._processor.id_to_piece(id_) for id_ in range(len(self))]
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [self._processor.encode(_single_spaced(line)) for line in lines]

@@ -10,6 +10,10 @@ UNKNOWN, START, END = range(len(SPECIAL_TOKENS))
 class Vocabulary(Protocol):
     def __len__(self) -> int: ...
 
+    @property
+    def entries(self) -> list[str]:
+        """By id, as they are stored."""
+
     def encode(self, lines: Sequence[str]) -> list[list[int]]: ...
 
     def decode(self, ids: Sequence[int], copies: Sequence[str] = ()) -> str:

@@ -89,6 +89,10 @@ class Words:
     def __len__(self) -> int:
         return len(self.words)
 
+    @property
+    def entries(self) -> list[str]:
+        return self.words
+
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         split = split_plain_text if self.plain_text else str.split
         id_of = self._ids.get

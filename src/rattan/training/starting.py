@@ -64,7 +64,8 @@ def load_vectors(network: Network, codec: Codec, display: Display) -> dict[str, 
             table[ids[word]], are_free[side][ids[word]] = torch.from_numpy(vector), 0
         covered, entries = int((are_free[side] == 0).sum()), len(table) - len(SPECIAL_TOKENS)
         display.say(
-            f"{path} covers {covered:,} of the {entries:,} {side} entries ({covered / max(1, entries):.1%})."
+            f"{path} covers {covered:,} of the {entries:,} {side} entries "
+            f"({covered / max(1, entries):.1%})."
         )
     return are_free
 

@@ -82,4 +82,6 @@ def _apart(codes: Sequence[str], found: Sequence[str]) -> list[str]:
         groups.setdefault(code.lower() if has_one_language else base_language(code), {})[
             code.lower()
         ] = code
-    return [[*group.values()][0] if len(group) == 1 else base for base, group in groups.items()]
+    return [
+        next(iter(group.values())) if len(group) == 1 else base for base, group in groups.items()
+    ]

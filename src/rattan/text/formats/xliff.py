@@ -15,9 +15,10 @@ from rattan.text.markup import Fragment, Role, Token, end_of_element, inline_rol
 
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
 _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_ROLES: dict[str, Role] = dict.fromkeys(("bpt", "bx", "sc"), "opening") | dict.fromkeys(
-    ("ept", "ex", "ec"), "closing"
-)
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("bpt", "bx", "sc"), "opening"),
+    **dict.fromkeys(("ept", "ex", "ec"), "closing"),
+}
 
 
 class _Gap(NamedTuple):

@@ -48,7 +48,7 @@ def read_xml(path: Path, root: str, wanted: Languages, needed: Sides) -> Bitext:
     units = partial(_UNITS[root], path, wanted)
     found = [*dict.fromkeys(code for unit in units() for code, _ in unit.versions)]
     if root == "tmx":
-        stated = str(next(_elements(path, "header"), {}).get("srclang")).lower()
+        stated = next((one.get("srclang", "").lower() for one in _elements(path, "header")), "")
         found.sort(key=lambda code: code.lower() != stated)
     languages = choose_languages(found, wanted, needed, path)
 

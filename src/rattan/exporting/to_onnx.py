@@ -1,0 +1,102 @@
+"""A sequential recurrent model as two ONNX graphs, traced from the model's own code.
+
+The encoder reads one sentence of any length. The decoder takes one step.
+"""
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rattan.data.batches import Source
+from rattan.data.codec import Codec
+from rattan.errors import RattanError
+from rattan.models.network import Network
+from rattan.runtime.linear import Linear
+from rattan.runtime.nested import map_tensors
+from rattan.runtime.products import Packed
+from rattan.settings.schema import STACKED_ENCODERS
+from rattan.text.vocabulary import START
+
+
+class _Graph(nn.Module):
+    def __init__(self, network: Network, function: Callable[..., Sequence[Tensor]]) -> None:
+        super().__init__()
+        self.network, self.function = network, function
+
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
+        return [output.clone() for output in self.function(*inputs)]
+
+
+@torch.no_grad()
+def write(network: Network, _: Codec, folder: Path) -> None:
+    settings = network.settings
+    if settings.has_transformer or settings.encoder_type not in (*STACKED_ENCODERS, "bigru"):
+        raise RattanError(
+            "only a sequential recurrent model exports to onnx; a Transformer does to ctranslate2"
+        )
+    network.requires_grad_(False)
+    for linear in network.modules():
+        if isinstance(linear, Linear):
+            linear.product = Packed(linear.weight, linear.bias, is_blocked=False)
+
+    def begin(ids: Tensor) -> tuple[Any, ...]:
+        return network.begin(Source(ids[:, None], torch.ones_like(ids[:, None], dtype=torch.bool)))[
+            1:
+        ]
+
+    ids = torch.full((7,), START)
+    memory, state = begin(ids)
+    memories = [f"memory_{place}" for place in range(len(_flat(memory)))]
+    states = [f"state_{place}" for place in range(len(_flat(state)))]
+
+    def step(token: Tensor, *held: Tensor) -> list[Tensor]:
+        given = iter(held)
+        decoded = network.decode(token[None], *map_tensors(lambda _: next(given), (memory, state)))
+        attention = [] if decoded.attention is None else [decoded.attention[0, 0]]
+        return [network.projection(decoded.features[0])[0], *attention, *_flat(decoded.state)]
+
+    length = torch.export.Dim.DYNAMIC
+    encoder = _Graph(network, lambda ids: _flat(begin(ids)))
+    _save(encoder, {"source": (ids, {0: length})}, memories + states, folder / "encoder.onnx")
+    inputs: dict[str, tuple[Tensor, Any]] = {"token": (ids[:1], None)}
+    for name, tensor in zip(memories + states, _flat((memory, state)), strict=True):
+        inputs[name] = tensor, {1: length} if name in memories else None
+    outputs = ["logits", *["attention"] * bool(memories), *(f"next_{name}" for name in states)]
+    _save(_Graph(network, step), inputs, outputs, folder / "decoder.onnx")
+
+
+def _save(
+    graph: _Graph, inputs: dict[str, tuple[Tensor, Any]], outputs: list[str], path: Path
+) -> None:
+    """inputs: by name, an example and its dimensions that vary"""
+    examples, shapes = zip(*inputs.values(), strict=True)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    # The exporter warns of its own internals.
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.export.export(
+            graph.eval(), ([one.clone() for one in examples],), dynamic_shapes=([*shapes],)
+        )
+        torch.onnx.export(
+            program,
+            f=path,
+            input_names=[*inputs],
+            output_names=outputs,
+            external_data=False,
+            verbose=False,
+        )
+
+
+def _flat(nested: Any) -> list[Tensor]:
+    tensors: list[Tensor] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        tensors.append(tensor)
+        return tensor
+
+    map_tensors(note, nested)
+    return tensors

@@ -1,0 +1,125 @@
+"""The models that are served, and which of them answers a request."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rattan.errors import RattanError
+from rattan.evaluation.alignment import Alignment
+from rattan.search.lot import checked, passages_of
+from rattan.search.translator import Translator
+from rattan.serving.messages import Detected, Language, Model
+from rattan.settings.resolve import with_search
+from rattan.text.languages import closeness, english_name, likelihoods
+from rattan.text.passages import readable
+
+# The code of an undetermined language. A model whose corpus named none answers for any.
+_UNKNOWN = "und"
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    name: str
+    translator: Translator
+    search: Mapping[str, Any]
+
+    @property
+    def source(self) -> str:
+        return self.translator.settings.src or _UNKNOWN
+
+    @property
+    def target(self) -> str:
+        return self.translator.settings.tgt or _UNKNOWN
+
+    def describe(self) -> Model:
+        settings = self.translator.settings
+        languages = f"{english_name(self.source)} to {english_name(self.target)}"
+        design = f"{settings.encoder_type.rpartition(':')[2]} encoder, {settings.num_units} units"
+        return Model(
+            name=self.name,
+            source=self.source,
+            target=self.target,
+            description=f"{languages}; {design}",
+        )
+
+    def translate(self, n: int, lines: list[str]) -> list[list[str]]:
+        settings, search = with_search(self.translator.settings, self.search), dict(self.search)
+        if n > 1 and settings.infer_mode != "sample":
+            search |= {"infer_mode": "beam_search", "beam_width": max(n, settings.beam_width)}
+        found = self.translator.stream(lines, n, scored=False, **search)
+        return [[text for text, _ in translations] for translations in found]
+
+    def explain(self, lines: list[str]) -> list[list[Alignment]]:
+        """For each line, the attention of each sentence."""
+        translator = self.translator
+        passages = passages_of(translator.codec, translator.settings, tokenized=False)
+        return [
+            [
+                translator.attention(text, **self.search)
+                for text in map(readable, passages.sentences_of(checked(line)))
+                if text
+            ]
+            for line in lines
+            if translator.settings.attention != "none"
+        ] or [[] for _ in lines]
+
+
+class Catalogue:
+    def __init__(self, models: Sequence[Served]) -> None:
+        self.models = models
+
+    def languages(self) -> list[Language]:
+        codes = dict.fromkeys(
+            code for model in self.models for code in (model.source, model.target)
+        )
+        return [
+            Language(
+                code=code,
+                name=english_name(code),
+                targets=[
+                    *dict.fromkeys(model.target for model in self.models if model.source == code)
+                ],
+            )
+            for code in codes
+        ]
+
+    def named(self, name: str) -> Served:
+        for model in self.models:
+            if model.name == name:
+                return model
+        raise RattanError(f"no model is named {name}: see /models")
+
+    def choose(
+        self, texts: Sequence[str], source: str, target: str, name: str | None
+    ) -> tuple[Served, Detected | None]:
+        fitting = [
+            model
+            for model in ([self.named(name)] if name else self.models)
+            if _fit(model.target, target) and (source == "auto" or _fit(model.source, source))
+        ]
+        if not fitting:
+            served = ", ".join(
+                dict.fromkeys(f"{model.source} to {model.target}" for model in self.models)
+            )
+            raise RattanError(f"{source} to {target} is not supported: this server has {served}")
+        detected = (
+            detect(texts, [model.source for model in fitting])[0] if source == "auto" else None
+        )
+        source = detected.language if detected else source
+        return max(
+            fitting, key=lambda model: (_fit(model.source, source), _fit(model.target, target))
+        ), detected
+
+
+def detect(texts: Sequence[str], codes: Sequence[str]) -> list[Detected]:
+    """Of these languages, the likeliest first. Confidence is out of 100, and against all others."""
+    known = likelihoods(texts)
+    shares = {
+        code: sum(share for one, share in known.items() if closeness(one, code)) for code in codes
+    }
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    return [Detected(language=code, confidence=round(100 * share, 1)) for code, share in ranked]
+
+
+def _fit(own: str, asked: str) -> float:
+    return closeness(own, asked) or 0.5 * (own == _UNKNOWN)

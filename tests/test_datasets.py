@@ -1,0 +1,96 @@
+"""Downloads, from a server on loopback."""
+
+import gzip
+import hashlib
+import io
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from rattan.data.datasets import DATASETS
+from tests.helpers import TINY, as_flags
+
+NAME = "multi30k-en-de"
+
+
+@pytest.fixture
+def mirror(tmp_path, corpus, monkeypatch):
+    """The files that it serves, by name. It breaks off where a file says CUT."""
+    texts = dict(zip(("en", "de"), (path.read_bytes() for path in corpus["dev"]), strict=True))
+    files = {
+        f"{part}.{code}.gz": gzip.compress(texts[code])
+        for part in ("train", "val")
+        for code in texts
+    }
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
+        for code, text in texts.items():
+            member = tarfile.TarInfo(f"../test_2016_flickr.{code}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text))
+    *plain, tests = DATASETS[NAME].downloads
+    files[tests.name] = content.getvalue()
+    tests = tests._replace(md5=hashlib.md5(content.getvalue()).hexdigest())
+    monkeypatch.setitem(DATASETS, NAME, DATASETS[NAME]._replace(downloads=(*plain, tests)))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = files.get(self.path.removeprefix(f"/{NAME}/"))
+            self.send_response(404 if body is None else 200)
+            self.send_header("Content-Length", len(body or b""))
+            self.end_headers()
+            self.wfile.write((body or b"").partition(b"CUT")[0])
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("RATTAN_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("RATTAN_DATA", str(tmp_path / "data"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield files
+        server.shutdown()
+
+
+def test_a_dataset_is_fetched_once_and_serves_both_directions(mirror, command, tmp_path):
+    first = command("train", "--dataset", "multi30k", "--out", tmp_path / "a", *as_flags(TINY))
+    assert "Licence: for non-commercial" in first.err
+    assert first.out.startswith("Test BLEU")
+    assert not (tmp_path / "data" / "test_2016_flickr.en").exists()
+    mirror.clear()
+    assert (
+        command(
+            "train", "--dataset", "multi30k-de-en", "--out", tmp_path / "b", *as_flags(TINY)
+        ).status
+        == 0
+    )
+    assert (tmp_path / "b" / "source.vocab").read_bytes() == (
+        tmp_path / "a" / "target.vocab"
+    ).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("place", "content", "fragment"),
+    [
+        (0, b"\x1f\x8bCUT here", "broke off"),
+        (0, b"<html>Log in", "login page"),
+        (-1, b"\x1f\x8b", "checksum"),
+        (0, None, "put these in"),
+    ],
+)
+def test_a_broken_download_is_not_kept(mirror, command, tmp_path, place, content, fragment):
+    name = list(mirror)[place]
+    sound, mirror[name] = mirror[name], content
+    arguments = ["train", "--dataset", NAME, "--out", tmp_path / "m", "--quiet", *as_flags(TINY)]
+    assert command(*arguments).is_one_line_error(fragment)
+    assert not (tmp_path / "data" / NAME / name).exists()
+    mirror[name] = sound
+    assert command(*arguments).status == 0
+
+
+def test_an_unknown_dataset_lists_the_known_ones(command, tmp_path):
+    assert command("train", "--dataset", "tatoeba", "--out", tmp_path).is_one_line_error(
+        "tatoeba-en-vi"
+    )

@@ -27,7 +27,7 @@ def serving_table(job: Job, kept: Path) -> Iterator[str]:
     expected = model.translate(lines)
     on_file = len(lines) / (time.perf_counter() - start)
     yield f"On a file, without start-up: {on_file:.0f} lines/s.\n"
-    yield "| Clients | Requests/s | Share of a file's | Failed | Mixed up | BLEU against a file's | MB |"
+    yield "| Clients | Requests/s | Share of that | Failed | Mixed up | BLEU against file | MB |"
     yield "|---" * 7 + "|"
     command = [sys.executable, "-m", "rattan", "serve", folder, "--port", "0"]
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:

@@ -103,7 +103,7 @@ def test_info(command, model_folder, model):
         (b"x\n" * 1500, ["--device", "cuda:99"], ["no device cuda:99"]),
         (b"x\n" * 1500, ["--precision", "int8"], ["translating only"]),
         (b"x\n" * 1500, ["--config", "absent.toml"], ["absent.toml"]),
-        (b"x\n" * 1500, ["--dev", "only-one"], ["--dev", "2 arguments"]),
+        (b"x\n" * 1500, ["--dev", "a", "b", "c"], ["dev takes one file"]),
     ],
     ids=lambda value: value[0] if isinstance(value, list) and value else "",
 )

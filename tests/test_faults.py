@@ -1,4 +1,4 @@
-"""Kills, full disks, closed pipes and lack of memory; and training in several parts or processes."""
+"""Kills, full disks, closed pipes and lack of memory; training in several parts or processes."""
 
 import errno
 import json

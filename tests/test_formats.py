@@ -97,10 +97,12 @@ WRITERS = {
         [pair[::-1] for pair in escaped(pairs)], "lang", ("VI", "EN")
     ).encode("utf-16"),
     "one.xlf": lambda pairs: (
-        f'<xliff><file source-language="en" target-language="vi">{units(pairs, "trans-unit")}</file></xliff>'
+        '<xliff><file source-language="en" target-language="vi">'
+        f"{units(pairs, 'trans-unit')}</file></xliff>"
     ),
     "two.xlf": lambda pairs: (
-        f'<xliff xmlns="urn:x" srcLang="en" trgLang="vi"><unit>{units(pairs, "segment")}</unit></xliff>'
+        f'<xliff xmlns="urn:x"'
+        f' srcLang="en" trgLang="vi"><unit>{units(pairs, "segment")}</unit></xliff>'
     ),
 }
 

@@ -91,7 +91,8 @@ def test_the_manuals_commands_run(tmp_path, entries, page):
         r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL
     ):
         if language == "python":
-            quick = "import functools, rattan\nrattan.train = functools.partial(rattan.train, num_train_steps=20, num_units=16)"
+            quick = "import functools, rattan\nrattan.train = functools.partial(rattan.train, "
+            quick += "num_train_steps=20, num_units=16)"
             script += f"python - <<'END'\n{quick}\n{block}END\n"
         else:
             script += "".join(

@@ -128,11 +128,14 @@ def test_html_keeps_all_but_its_text(model):
 def test_only_the_empty_targets_of_xliff_change(command, tmp_path, model_folder, model, encoding):
     source = "<source>Where is my bag?</source>"
     job = (
-        "<xliff version='1.2'><!-- <target/> -->\r\n<file source-language='en-GB' target-language='vi'><body>"
-        f"<trans-unit id='1'>{source}%s</trans-unit><trans-unit id='2'>{source}%s<note>&#233;</note></trans-unit>"
+        "<xliff version='1.2'><!-- <target/> -->\r\n"
+        "<file source-language='en-GB' target-language='vi'><body>"
+        f"<trans-unit id='1'>{source}%s</trans-unit>"
+        f"<trans-unit id='2'>{source}%s<note>&#233;</note></trans-unit>"
         f"<trans-unit id='3'>{source}<target>Mine</target></trans-unit>"
         f"<group translate='no'><trans-unit id='4'>{source}<target/></trans-unit></group>"
-        "<trans-unit id='5'><source><g id='1'>Where is my bag?</g><ph id='2'>&lt;br></ph></source>%s</trans-unit>"
+        "<trans-unit id='5'><source><g id='1'>Where is my bag?</g><ph id='2'>&lt;br></ph></source>"
+        "%s</trans-unit>"
         "</body></file></xliff>"
     )
     (tmp_path / "job.xlf").write_bytes(

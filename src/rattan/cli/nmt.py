@@ -8,9 +8,7 @@ from rattan.settings.resolve import flag
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.usage = (
-        "python -m rattan.nmt --src=vi --tgt=en --vocab_prefix=... --out_dir=DIR [FLAG]..."
-    )
+    parser.usage = "%(prog)s --src=vi --tgt=en --vocab_prefix=... --out_dir=DIR [FLAG]..."
     parser.epilog = (
         "The flags mean what they do in tensorflow/nmt. docs/tensorflow-nmt.md has the differences."
     )

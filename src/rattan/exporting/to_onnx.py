@@ -18,9 +18,18 @@ from rattan.errors import RattanError
 from rattan.models.network import Network
 from rattan.runtime.linear import Linear
 from rattan.runtime.nested import map_tensors
-from rattan.runtime.products import Packed
 from rattan.settings.schema import STACKED_ENCODERS
 from rattan.text.vocabulary import START
+
+
+class _Plain:
+    """It looks the weights up at each call, since tracing puts stand-ins in their place."""
+
+    def __init__(self, linear: Linear) -> None:
+        self._linear = linear
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return nn.functional.linear(inputs, self._linear.weight, self._linear.bias)
 
 
 class _Graph(nn.Module):
@@ -42,7 +51,7 @@ def write(network: Network, _: Codec, folder: Path) -> None:
     network.requires_grad_(False)
     for linear in network.modules():
         if isinstance(linear, Linear):
-            linear.product = Packed(linear.weight, linear.bias, is_blocked=False)
+            linear.product = _Plain(linear)
 
     def begin(ids: Tensor) -> tuple[Any, ...]:
         return network.begin(Source(ids[:, None], torch.ones_like(ids[:, None], dtype=torch.bool)))[

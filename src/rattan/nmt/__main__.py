@@ -1,8 +1,7 @@
 """`python -m rattan.nmt` stands in for `python -m nmt.nmt`."""
 
+import sys
+
 from rattan.cli.main import main
 
-if __name__ == "__main__":
-    import sys
-
-    raise SystemExit(main(["nmt", *sys.argv[1:]]))
+raise SystemExit(main(["nmt", *sys.argv[1:]]))

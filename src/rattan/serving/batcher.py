@@ -47,7 +47,7 @@ class Batcher:
             await self._answer(jobs)
 
     async def _gather_stragglers(self) -> None:
-        """Clients that have just been answered come back together, so wait while they keep coming."""
+        """Clients that were answered together come back together, so wait while they come."""
         count = 1
         for _ in range(_MOST_PAUSES):
             if len(self._waiting) <= count:

@@ -6,11 +6,12 @@ from typing import Any
 
 from rattan.errors import RattanError
 from rattan.evaluation.alignment import Alignment
-from rattan.search.lot import checked, passages_of
+from rattan.search.lot import passages_of
 from rattan.search.translator import Translator
 from rattan.serving.messages import Detected, Language, Model
 from rattan.settings.resolve import with_search
 from rattan.text.languages import closeness, english_name, likelihoods
+from rattan.text.lines import normalise
 from rattan.text.passages import readable
 
 # The code of an undetermined language. A model whose corpus named none answers for any.
@@ -56,7 +57,7 @@ class Served:
         return [
             [
                 translator.attention(text, **self.search)
-                for text in map(readable, passages.sentences_of(checked(line)))
+                for text in map(readable, passages.sentences_of(normalise(line)))
                 if text
             ]
             for line in lines

@@ -131,7 +131,9 @@ def test_windows_nfd_and_compression_change_nothing(tmp_path, name):
     assert read(tmp_path, "a.zip", content.getvalue()) == PAIRS
 
 
-@pytest.mark.parametrize("name", ["raw.tsv", "titled.csv", "hub.jsonl", "new.tmx", "one.xlf"])
+@pytest.mark.parametrize(
+    "name", ["raw.tsv", "book.xlsx", "titled.csv", "hub.jsonl", "new.tmx", "one.xlf"]
+)
 def test_the_languages_choose_the_direction(tmp_path, name):
     assert read(tmp_path, name, WRITERS[name](PAIRS), "vi", "en") == [pair[::-1] for pair in PAIRS]
 
@@ -160,6 +162,8 @@ def test_inline_codes_go_and_their_text_stays(tmp_path):
         ("a.csv", 'en,vi\na,b\n"open,c\nd,e\n', "line 3"),
         ("a.csv", "en,de\nYes,Ja\nNo,Nein\n", "no vi"),
         ("a.csv", "en,vi\nCafé,Cà phê\n".encode("cp1252"), "line 2: not valid UTF-8"),
+        ("a.csv", "en,vi\nHello, Tom,Chào Tom\nBye,Tạm biệt\n", "line 2"),
+        ("a.csv", "source,output,reference\nOh a,Oh b,Oh c\n", "two columns for one side"),
         ("a.tsv", "a\tb\rc\td\r", "CR alone"),
         ("a.txt", "One side.\nOnly.\n", "only one side"),
         ("a.jsonl", '{"en": "a", "vi": "b"}\n{"en": \n', "line 2"),

@@ -22,6 +22,7 @@ MARKS = [
     "{name}",
     "%s",
     "%1$d",
+    "<a href=/b download>",
     "https://a.org/b?c=1&d",
 ]
 

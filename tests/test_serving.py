@@ -36,7 +36,7 @@ def serving(*arguments):
         "float32",
     ]
     with subprocess.Popen(
-        [*command, "--threads", "1"], stderr=subprocess.PIPE, text=True
+        [*command, "--threads", "2"], stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             yield re.search(r"http://127.0.0.1:\d+", process.stderr.readline())[0]
@@ -122,7 +122,7 @@ def test_waiting_requests_share_a_batch_but_not_a_fault_and_have_a_limit(monkeyp
     monkeypatch.setattr(batcher, "MOST_WAITING_REQUESTS", 3)
     calls = []
 
-    def work(lines):
+    def work(lines, _):
         calls.append((lines, threading.get_ident()))
         if "bad" in lines:
             raise RattanError("bad")
@@ -133,7 +133,7 @@ def test_waiting_requests_share_a_batch_but_not_a_fault_and_have_a_limit(monkeyp
             *(queue.run(0, work, [line]) for line in ("a", "bad", "c", "d")), return_exceptions=True
         )
 
-    first, bad, third, refused = asyncio.run(clients(batcher.Batcher()))
+    first, bad, third, refused = asyncio.run(clients(batcher.Batcher(workers=1)))
     assert (calls[0][0], first, third) == (["a", "bad", "c"], ["A"], ["C"])
     assert calls[0][1] != threading.get_ident()
     assert (type(bad), type(refused), refused.status_code) == (RattanError, HTTPException, 429)

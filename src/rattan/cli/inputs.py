@@ -75,6 +75,8 @@ def read_aligned(
             truths.append((file, _lines(file, languages, TARGET)))
             continue
         each = [segment.targets for segment in bitext.read()]
+        if is_scored not in ([], list(map(bool, each))):
+            raise RattanError(f"{file} has references for other segments than {truths[0][0]} has")
         is_scored = list(map(bool, each))
         # To repeat a reference, where one is lacking, changes neither BLEU nor chrF.
         for place in range(max([1, *map(len, each)])):

@@ -7,7 +7,7 @@ from typing import Any
 
 from rattan.text.lines import normalise
 from rattan.text.moses import MosesStyle
-from rattan.text.passages import Passages, readable
+from rattan.text.passages import Passages
 from rattan.text.placing import Attended, Weights, joined
 from rattan.text.subwords import Subwords
 from rattan.text.tokeniser import Tokeniser
@@ -29,7 +29,7 @@ class Text:
     def translate(self, line: str, search: Search) -> str:
         passages, parts = self._passages, []
         for sentence in passages.sentences_of(normalise(line)):
-            text = readable(sentence)
+            text = sentence.text.strip()
             [source] = passages.source.encode([text], tokenized=passages.tokenized)
             limit = self._longest_output or 2 * len(source) + 10
             ids, weights = search(source, limit) if source else ([], None)

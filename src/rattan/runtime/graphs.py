@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -47,11 +48,15 @@ class Replayer(Generic[Nested, Result]):
         self._function = function
         self._written = written
         self._patience, self._most_graphs = patience, most_graphs
-        self._stream = torch.cuda.Stream()
         self._pool = torch.cuda.graph_pool_handle()
         self._calls: Counter[object] = Counter()
         self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Nested, Result]] = {}
         self._lock = threading.Lock()
+
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream:
+        """Made at the first capture, when the right GPU is the current one."""
+        return torch.cuda.Stream()
 
     def __call__(self, argument: Nested) -> Result:
         shapes = _shapes(argument)

@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 from rattan.runtime import compilation
 from rattan.runtime.machine import precise
 from rattan.runtime.nested import Wrapper
-from rattan.runtime.products import Packed, PerSentence, matmul
+from rattan.runtime.products import Packed, PerSentence, matmul, usual_size
 from rattan.runtime.quantised import Quantised, is_worth_quantising
 
 _TYPICAL_SEARCH_ROWS = 128
@@ -51,7 +51,13 @@ class Linear(Multiplying):
         inputs = cast[0] if len(cast) == 1 else torch.cat(cast, dim=-1)
         if inputs.dim() == 2:
             return self._multiply(inputs)
-        product = self._multiply(inputs.flatten(0, -2))
+        rows = inputs.flatten(0, -2)
+        if isinstance(self.product, Quantised) and inputs.shape[0] > 1:
+            product = self._multiply(pad(rows, (0, 0, 0, usual_size(len(rows)) - len(rows))))[
+                : len(rows)
+            ]
+        else:
+            product = self._multiply(rows)
         return product.view(*inputs.shape[:-1], product.shape[1])
 
     def _multiply(self, inputs: Tensor) -> Tensor:

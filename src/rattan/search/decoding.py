@@ -13,6 +13,7 @@ from torch import Tensor
 
 from rattan.data.batches import Source
 from rattan.runtime.nested import Shrinking
+from rattan.runtime.products import usual_size
 from rattan.runtime.selection import largest
 from rattan.search.ensemble import Ensemble, Step
 from rattan.syntax.schedules import Integers
@@ -86,7 +87,7 @@ class Decoding:
         if going_on is not None:
             self.source_mask = self.source_mask[going_on]
             self._places = going_on.copy() if self._places is None else self._places[going_on]
-            if (size := _usual_size(len(going_on))) < held:
+            if (size := usual_size(len(going_on))) < held:
                 kept = self._shrink(self._places, size)
         self._tokens = self._spread(tokens, END, len(kept))
         self._rows = None
@@ -134,12 +135,6 @@ class Decoding:
 
     def _on_device(self, values: Integers) -> Tensor:
         return torch.from_numpy(values).to(self._device)
-
-
-def _usual_size(sentences: int) -> int:
-    """Rounded up to four significant bits. Each new size needs kernels of its own."""
-    step = 1 << max(0, sentences.bit_length() - 4)
-    return -(-sentences // step) * step
 
 
 def _repeats(history: Integers, size: int) -> tuple[Integers, Integers]:

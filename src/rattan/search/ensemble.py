@@ -13,6 +13,7 @@ from rattan.models.network import Network
 from rattan.runtime.graphs import Replayer
 from rattan.runtime.machine import precise
 from rattan.runtime.nested import Shrinking
+from rattan.runtime.past import Past
 
 Memories = tuple[Memory | None, ...]
 States = tuple[Any, ...]
@@ -72,7 +73,9 @@ class ReplayedEnsemble(Ensemble):
         return self._begin(source) if is_capturable else super().begin(source)
 
     def step(self, step: Step) -> tuple[Tensor, Tensor | None, States]:
-        return self._step(step)
+        # A Transformer's past has another shape at each step, and would need a graph for each.
+        is_capturable = not any(isinstance(state, Past | None) for state in step.states)
+        return self._step(step) if is_capturable else super().step(step)
 
 
 def mixed(log_probabilities: Sequence[Tensor]) -> Tensor:

@@ -18,7 +18,7 @@ from rattan.settings.schema import Settings
 from rattan.syntax.tree import Sentence, Tree
 from rattan.text.lines import LONGEST_LINE, is_unicode, normalise
 from rattan.text.marks import Protected
-from rattan.text.passages import Passages, readable
+from rattan.text.passages import Passages
 from rattan.text.placing import Attended, joined
 
 LARGEST_TREE = 1000
@@ -53,7 +53,7 @@ class Lot:
         counts = []
         for line in lines:
             own = reader.sentences_of(line) if isinstance(line, str) else [Protected("")]
-            inputs += map(readable, own) if isinstance(line, str) else [line]
+            inputs += [one.text.strip() for one in own] if isinstance(line, str) else [line]
             self._sentences += own
             counts.append(len(own))
         self._spans = list(pairwise(accumulate(counts, initial=0)))

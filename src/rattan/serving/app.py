@@ -32,7 +32,7 @@ _BODIES = ("application/json", "application/x-www-form-urlencoded", "multipart/f
 def create_app(models: Sequence[Served], api_key: str | None = None) -> FastAPI:
     # FastAPI's own pages of docs load their scripts from elsewhere.
     app = FastAPI(title="Rattan", summary="LibreTranslate's API", docs_url=None, redoc_url=None)
-    catalogue, batcher = Catalogue(models), Batcher()
+    catalogue, batcher = Catalogue(models), Batcher(models[0].translator.machine.workers)
     if api_key:
         # Without a key, any page that the user has open could use the models.
         app.add_middleware(
@@ -49,6 +49,8 @@ def create_app(models: Sequence[Served], api_key: str | None = None) -> FastAPI:
         split = _as_html if asked.format == "html" else _as_lines
         texts, n = [split(text) for text in asked.texts], 1 + asked.alternatives
         lines = [line for own, _ in texts for line in own]
+        if len(lines) > messages.MOST_LINES:
+            raise HTTPException(413, f"a request may have {messages.MOST_LINES:,} lines or blocks")
         found = await batcher.run((model, n), partial(model.translate, n), lines)
         ranks = [iter([translations[rank] for translations in found]) for rank in range(n)]
         versions = [[*dict.fromkeys(map(join, ranks))] for _, join in texts]

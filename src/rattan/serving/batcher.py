@@ -1,4 +1,4 @@
-"""One thread runs the models. Whatever arrives while it is busy goes into its next batch."""
+"""A few threads run the models. What arrives while they are busy goes into their next batches."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
@@ -9,56 +9,69 @@ from starlette.exceptions import HTTPException
 
 MOST_WAITING_REQUESTS, MOST_WAITING_CHARACTERS = 512, 1_000_000
 
-_PAUSE, _MOST_PAUSES = 0.004, 10
+_PAUSE_PER_ANSWER, _MOST_PAUSES = 0.0003, 30
 
-Work = Callable[[list[str]], Sequence[Any]]
+Work = Callable[[list[str], bool], Sequence[Any]]
+"""From lines, and whether other workers need cores too, to a result for each line."""
 
 
 class _Job(NamedTuple):
     key: Hashable
     work: Work
     lines: list[str]
+    characters: int
     answer: asyncio.Future[Sequence[Any]]
 
 
 class Batcher:
-    def __init__(self) -> None:
+    def __init__(self, workers: int) -> None:
         self._waiting: list[_Job] = []
-        self._thread = ThreadPoolExecutor(1)
-        self._worker: asyncio.Task[None] | None = None
+        self._in_hand = 0
+        self._most_workers = workers
+        self._threads = ThreadPoolExecutor(workers)
+        self._workers: list[asyncio.Task[None]] = []
 
     async def run(self, key: Hashable, work: Work, lines: list[str]) -> Sequence[Any]:
-        """`work(lines)`, a result a line. Requests with the same `key` must have the same work."""
-        characters = sum(len(line) for job in self._waiting for line in job.lines)
+        """Requests with the same `key` must have the same work."""
+        characters = sum(job.characters for job in self._waiting)
         if len(self._waiting) >= MOST_WAITING_REQUESTS or characters >= MOST_WAITING_CHARACTERS:
             raise HTTPException(429, "the queue is full: try again shortly", {"Retry-After": "1"})
-        job = _Job(key, work, lines, asyncio.get_running_loop().create_future())
+        job = _Job(
+            key, work, lines, sum(map(len, lines)), asyncio.get_running_loop().create_future()
+        )
         self._waiting.append(job)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        self._workers = [worker for worker in self._workers if not worker.done()]
+        if len(self._workers) < self._most_workers:
+            self._workers.append(asyncio.create_task(self._work()))
         return await job.answer
 
     async def _work(self) -> None:
         while self._waiting:
-            await self._gather_stragglers()
-            key = self._waiting[0].key
-            jobs = [job for job in self._waiting if job.key == key]
-            self._waiting = [job for job in self._waiting if job.key != key]
+            jobs = self._take()
+            self._in_hand += len(jobs)
             await self._answer(jobs)
+            self._in_hand -= len(jobs)
+            if len(jobs) > 1:
+                # Clients that are answered together come back together.
+                await asyncio.sleep(_PAUSE_PER_ANSWER * min(len(jobs), _MOST_PAUSES))
 
-    async def _gather_stragglers(self) -> None:
-        """Clients that were answered together come back together, so wait while they come."""
-        count = 1
-        for _ in range(_MOST_PAUSES):
-            if len(self._waiting) <= count:
-                return
-            count = len(self._waiting)
-            await asyncio.sleep(_PAUSE)
+    def _take(self) -> list[_Job]:
+        """The oldest and those nearest to it in length, up to one worker's share of all."""
+        oldest = self._waiting[0]
+        alike = [job for job in self._waiting if job.key == oldest.key]
+        alike.sort(key=lambda job: abs(job.characters - oldest.characters))
+        taken = alike[: -(-(len(self._waiting) + self._in_hand) // self._most_workers)]
+        answers = {job.answer for job in taken}
+        self._waiting = [job for job in self._waiting if job.answer not in answers]
+        return taken
 
     async def _answer(self, jobs: list[_Job]) -> None:
         lines = [line for job in jobs for line in job.lines]
+        is_sharing = self._in_hand > len(jobs) or bool(self._waiting)
         try:
-            results = await asyncio.wrap_future(self._thread.submit(jobs[0].work, lines))
+            results = await asyncio.wrap_future(
+                self._threads.submit(jobs[0].work, lines, is_sharing)
+            )
         except Exception as error:
             # One request's fault must not fail the others.
             for job in jobs:

@@ -32,8 +32,8 @@ class Explaining(Text):
 
 
 class Translating(Text):
-    source: str = Field(description="A language code, or auto")
-    target: str = Field(description="A language code")
+    source: str = Field(max_length=35, description="A language code, or auto")
+    target: str = Field(max_length=35, description="A language code")
     format: Literal["text", "html"] = Field("text", description="text, or html to keep its tags")
     alternatives: int = Field(0, ge=0, le=10, description="How many other translations, up to 10")
     model: str | None = Field(

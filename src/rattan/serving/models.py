@@ -1,7 +1,7 @@
 """The models that are served, and which of them answers a request."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rattan.errors import RattanError
@@ -12,7 +12,6 @@ from rattan.serving.messages import Detected, Language, Model
 from rattan.settings.resolve import with_search
 from rattan.text.languages import closeness, english_name, likelihoods
 from rattan.text.lines import normalise
-from rattan.text.passages import readable
 
 # The code of an undetermined language. A model whose corpus named none answers for any.
 _UNKNOWN = "und"
@@ -43,26 +42,38 @@ class Served:
             description=f"{languages}; {design}",
         )
 
-    def translate(self, n: int, lines: list[str]) -> list[list[str]]:
+    def _on(self, is_sharing: bool) -> Translator:
+        """The translator, on all the cores or on one worker's."""
+        whole, machine = self.translator, self.translator.machine
+        if not is_sharing or machine.workers == 1:
+            return whole
+        return Translator(
+            whole.networks,
+            whole.codec,
+            replace(machine, threads=machine.threads // machine.workers),
+        )
+
+    def translate(self, n: int, lines: list[str], is_sharing: bool = False) -> list[list[str]]:
         settings, search = with_search(self.translator.settings, self.search), dict(self.search)
         if n > 1 and settings.infer_mode != "sample":
             search |= {"infer_mode": "beam_search", "beam_width": max(n, settings.beam_width)}
-        found = self.translator.stream(lines, n, scored=False, **search)
+        found = self._on(is_sharing).stream(lines, n, scored=False, **search)
         return [[text for text, _ in translations] for translations in found]
 
-    def explain(self, lines: list[str]) -> list[list[Alignment]]:
+    def explain(self, lines: list[str], is_sharing: bool) -> list[list[Alignment]]:
         """For each line, the attention of each sentence."""
-        translator = self.translator
+        translator = self._on(is_sharing)
         passages = passages_of(translator.codec, translator.settings, tokenized=False)
+        if translator.settings.attention == "none":
+            return [[] for _ in lines]
         return [
             [
                 translator.attention(text, **self.search)
-                for text in map(readable, passages.sentences_of(normalise(line)))
+                for text, _ in passages.sentences_of(normalise(line))
                 if text
             ]
             for line in lines
-            if translator.settings.attention != "none"
-        ] or [[] for _ in lines]
+        ]
 
 
 class Catalogue:

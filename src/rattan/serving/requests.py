@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
 
-from rattan.serving.messages import MOST_BYTES, MOST_CHARACTERS, MOST_LINES, Text
+from rattan.serving.messages import MOST_BYTES, MOST_CHARACTERS, Text
 
 SomeText = TypeVar("SomeText", bound=Text)
 
@@ -39,11 +39,8 @@ async def read_request(request: Request, kind: type[SomeText], api_key: str | No
         raise HTTPException(
             400, f"invalid request: {problem['loc'][0]}: {problem['msg']}"
         ) from None
-    lines = sum(text.count("\n") + 1 for text in message.texts)
-    if sum(map(len, message.texts)) > MOST_CHARACTERS or lines > MOST_LINES:
-        raise HTTPException(
-            413, f"the limits are {MOST_CHARACTERS:,} characters and {MOST_LINES:,} lines"
-        )
+    if sum(map(len, message.texts)) > MOST_CHARACTERS:
+        raise HTTPException(413, f"a request may have {MOST_CHARACTERS:,} characters of text")
     return message
 
 

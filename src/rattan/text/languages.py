@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import regex
@@ -29,7 +29,7 @@ class Languages(NamedTuple):
 UNNAMED = Languages()
 
 
-@cache
+@lru_cache(maxsize=1024)
 def closeness(one: str | None, other: str | None) -> int:
     """2 for the same code, 1 for en and en-US or eng, and 0 for others, even en-GB and en-US."""
     if not (one and other):

@@ -14,16 +14,24 @@ OWN_TAG, OPENING, CLOSING, WORD = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
 
 Kind = Literal["opening", "closing", "lone", "word"]
 
-_ATTRIBUTE = r"""\s++[\w:.-]++\s*+=\s*+(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>/]++)"""
+# Any word would do as an attribute without a value, but then "a <b or c> d" would have a tag.
+_SWITCH = "download|disabled|checked|selected|hidden|required|readonly|open|controls|async|defer"
+_VALUE = r"""(?:"[^"<]*+"|'[^'<]*+'|(?:[^\s"'<>/]|/(?!>))++)"""
+_ATTRIBUTE = rf"\s++(?:[\w:.-]++\s*+=\s*+{_VALUE}|(?:{_SWITCH})\b)"
 _TAG = rf"</?(?!unk>)[A-Za-z\d{OWN_TAG}][\w:.-]*+(?:{_ATTRIBUTE})*+\s*+/?>"
-PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:l{0,2}[diux]|[sfgcr@])(?!\p{Ll})"
+PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:l{0,2}[diux]|[sfgcr@])"
+# Before a unit, as in "%ds", but not in a word, as in "a %discount".
+_BEFORE_NO_WORD = r"(?!\p{Ll}{3})"
 _BRACES = r"[$%]?\{\{[^{}]{1,80}\}\}|[$%]?\{[^{}\s]{0,80}\}"
 _ADDRESS = (
-    r"""(?<![A-Za-z])(?:(?:https?|ftp)://|www\.)(?:\([!-~--[()]]*+\)|[!-~--["<>()]]|[\p{Latin}])+"""
+    r"""(?<![A-Za-z])(?:(?:https?|ftp)://|www\.)"""
+    rf"""(?:\([!-~--[()]]*+\)|(?!\{{{OWN_TAG})[!-~--["<>()]]|\p{{Latin}})+"""
     r"(?<![.,;:!?'\]])"
     r"|(?<![A-Za-z\d.+_-])[A-Za-z\d.+_-]++@[A-Za-z\d-]++(?:\.[A-Za-z\d-]++)+"
 )
-_MARK = regex.compile(rf"(?P<tag>{_TAG})|{_BRACES}|(?<!\d){PRINTF}|{_ADDRESS}", regex.VERSION1)
+_MARK = regex.compile(
+    rf"(?P<tag>{_TAG})|{_BRACES}|(?<!\d){PRINTF}{_BEFORE_NO_WORD}|{_ADDRESS}", regex.VERSION1
+)
 _MAY_HAVE_MARKS = regex.compile(r"[<{%@]|://|www\.")
 _NEVER_CLOSED = regex.compile(r"(?i)<(br|hr|img|wbr)\b")
 _MASKS = {"opening": OPENING, "closing": CLOSING, "lone": OPENING, "word": WORD}
@@ -56,6 +64,9 @@ def protect(sentence: str, numbers: Iterable[str]) -> Protected:
     found = list(_MARK.finditer(sentence)) if _MAY_HAVE_MARKS.search(sentence) else []
     if not found:
         return Protected(sentence)
+    if not any(map(str.isalpha, masked(sentence))):
+        # There is nothing to translate, so it all stays as it is.
+        return Protected("", (Mark(sentence, "word", 0, "", is_spaced=False),))
     unused = (number for number in numbers if number not in sentence)
     text, marks, done = "", [], 0
     for mark in found:
@@ -79,7 +90,10 @@ def _kind(found: regex.Match[str]) -> Kind:
     if not (found[0].endswith("/>") or _NEVER_CLOSED.match(found[0])):
         return "opening"
     # As in "Hello <x/>, welcome".
-    before, after = found.string[: found.start()][-1:], found.string[found.end() : found.end() + 1]
+    before, after = (
+        found.string[max(0, found.start() - 1) : found.start()],
+        found.string[found.end() : found.end() + 1],
+    )
     is_variable = before.isspace() and not after.isalnum() and not _NEVER_CLOSED.match(found[0])
     return "word" if is_variable else "lone"
 

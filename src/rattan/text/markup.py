@@ -12,7 +12,7 @@ Role = Literal["break", "opening", "closing", "lone", "word"]
 
 _TOKEN = re.compile(
     r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(?P<data>.*?)(?:]]>|\Z)|<[!?][^>]*+>?"
-    r"|<(?P<code>script|style)\b.*?(?:</(?P=code)\s*>|\Z)"
+    r"|<(?P<code>script|style)\b(?![^<>]*/>).*?(?:</(?P=code)\s*>|\Z)"
     r"""|<(?P<slash>/?)(?P<name>[A-Za-z_][\w:.-]*+)(?:[^<>"']|"[^"]*+"|'[^']*+')*+>""",
     re.DOTALL | re.IGNORECASE,
 )
@@ -48,7 +48,7 @@ def tokens_of(document: str) -> list[Token]:
     tokens, done = [], 0
     for found in _TOKEN.finditer(document):
         if text := document[done : found.start()]:
-            tokens.append(Token(text, "text", text=html.unescape(text)))
+            tokens.append(Token(text, "text", text=_unescaped(text)))
         raw, done = found[0], found.end()
         if found["name"]:
             name = found["name"].rpartition(":")[2].lower()
@@ -60,18 +60,24 @@ def tokens_of(document: str) -> list[Token]:
             tokens.append(
                 Token(raw, "other" if found["data"] is None else "text", text=found["data"] or "")
             )
-    return [*tokens, Token(document[done:], "text", text=html.unescape(document[done:]))]
+    return [*tokens, Token(document[done:], "text", text=_unescaped(document[done:]))]
+
+
+def _unescaped(text: str) -> str:
+    # Python refuses to read a number of thousands of digits.
+    return html.unescape(re.sub(r"&#\d{9,};?", "\ufffd", text))
 
 
 def end_of_element(tokens: Sequence[Token], start: int) -> int:
-    """The place after its closing tag."""
+    """The place after its closing tag or, as HTML may leave that out, at the next tag."""
     depth = 0
     for place in range(start, len(tokens)):
         if tokens[place].name == tokens[start].name:
             depth += {"opening": 1, "closing": -1}.get(tokens[place].kind, 0)
         if depth <= 0:
             return place + 1
-    return len(tokens)
+    alike = (place for place in range(start + 1, len(tokens)) if tokens[place].name)
+    return next(alike, len(tokens))
 
 
 class Fragment:

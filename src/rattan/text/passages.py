@@ -13,8 +13,8 @@ from rattan.text.vocabulary import UNKNOWN
 
 # Real sentences are shorter, and published scores are for test sets translated line by line.
 _FEWEST_TOKENS_TO_CUT, _MOST_TOKENS_UNCUT = 128, 1000
-# Smaller numbers are often spelt out, and larger ones have separators.
-_STAND_INS = range(11, 100)
+# Small and round numbers may stand for a month, an hour or a word; large ones have separators.
+_STAND_INS = [number for number in range(32, 100) if number % 5]
 # A word that is rare on one side usually is on the other, so an unknown source word is favoured.
 _ODDS_OF_UNKNOWN = 10
 
@@ -61,7 +61,7 @@ class Passages:
         text = self.target.decode(ids, tokenized=self.tokenized, copies=copies)
         if not sentence.marks:
             return text
-        return with_marks(sentence, text if readable(sentence) else sentence.text, names, attended)
+        return with_marks(sentence, text, names, attended)
 
     def _is_too_long(self, text: str, is_part: bool) -> bool:
         limit = min(self.longest_in_training, _MOST_TOKENS_UNCUT)
@@ -74,9 +74,3 @@ class Passages:
             sides = [side.vocabulary.encode([number])[0] for side in (self.source, self.target)]
             if all(len(ids) < 3 and UNKNOWN not in ids for ids in sides):
                 yield number
-
-
-def readable(sentence: Protected) -> str:
-    """What to give the model: nothing, if there are only marks and punctuation."""
-    has_words = not sentence.marks or any(map(str.isalpha, sentence.text))
-    return sentence.text.strip() if has_words else ""

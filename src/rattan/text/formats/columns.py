@@ -21,7 +21,9 @@ _ROLES = dict.fromkeys(("source", "src", "original", "input"), SOURCE) | dict.fr
 )
 _FILLERS = ("text", "sentence", "segment", "phrase", "string", "language", "lang", "term")
 _HEADING_WORD = regex.compile(rf"(?i)(?<!\p{{L}})({'|'.join([*_ROLES, *_FILLERS])})s?(?!\p{{L}})")
-_NOT_TEXT = regex.compile(r"\P{L}*|[!-~]*[\d_][!-~]*|https?://\S+|CC[- ]BY.*|CC0.*")
+_NOT_TEXT = regex.compile(r"\P{L}*|[!-~]*[\d_][!-~]*|https?://\S+")
+_ENDS_A_SENTENCE = regex.compile(r"[.!?。！？]$")
+_ATTRIBUTION = regex.compile(r"CC[- ]BY\b|CC0\b")
 
 
 class Layout(NamedTuple):
@@ -54,10 +56,13 @@ def find_layout(
             len(needed) == 1 and [*headings] == _text_columns(rows[at + 1 :]) != []
         )
         if is_header and is_expected:
-            columns, languages = _by_heading(headings, wanted, needed, path)
-            width = max(len(rows[at]), _usual_width(rows[at + 1 :]))
+            columns, languages = _by_heading(headings, rows[at + 1 :], wanted, needed, path)
+            # Columns may lack a heading, but then every row has them.
+            width = max(len(rows[at]), min(map(len, rows[at + 1 :]), default=0))
             return Layout(at + 1, columns, width, languages, has_header=True)
-    first_row = 1 if has_keys else full if full < _ROWS_ABOVE_A_HEADER else 0
+    # A lone cell above a table may be its title, or a sentence that has no translation yet.
+    has_title = full == 1 and not _ENDS_A_SENTENCE.search("".join(rows[0]))
+    first_row = int(has_keys or (has_title and len(_text_columns(rows)) > 1))
     data = rows[first_row:]
     return Layout(first_row, _by_content(data, wanted), _usual_width(data), UNNAMED, has_keys)
 
@@ -78,11 +83,13 @@ def _headings(row: Row, below: Sequence[Row], wanted: Languages) -> dict[int, _H
         elif (language := language_named(rest, named) if rest else None) or (roles and not rest):
             headings[column] = _Heading(SOURCE if cell.lower() == "text" else role, language)
     # Such as "id", which is also the code of Indonesian.
-    return {at: one for at, one in headings.items() if not _holds_labels(_cells(below, at))}
+    headings = {at: one for at, one in headings.items() if not _holds_labels(_cells(below, at))}
+    over_text = {at: one for at, one in headings.items() if _is_text(_cells(below, at))}
+    return over_text if len(over_text) > 1 else headings
 
 
 def _by_heading(
-    headings: dict[int, _Heading], wanted: Languages, needed: Sides, path: Path
+    headings: dict[int, _Heading], rows: Sequence[Row], wanted: Languages, needed: Sides, path: Path
 ) -> tuple[tuple[int | None, ...], Languages]:
     named = sorted(
         (column for column, heading in headings.items() if heading.language),
@@ -92,12 +99,35 @@ def _by_heading(
     by_role = [[at for at, one in headings.items() if one == (side, None)] for side in BOTH]
     if len(codes) < 2 and any(by_role):
         others = [at for at in headings if at not in by_role[SOURCE] + by_role[TARGET]]
-        return tuple(next(iter(own + others), None) for own in by_role), UNNAMED
+        columns = tuple(next(iter(own + others), None) for own in by_role)
+        if any(len(by_role[side]) > 1 for side in needed):
+            side = Languages._fields[next(side for side in needed if len(by_role[side]) > 1)]
+            raise RattanError(f"{path} has two columns for one side: give a heading with --{side}")
+        return _in_direction(columns, headings, rows, wanted), UNNAMED
     languages = choose_languages(codes, wanted, needed, path)
     places = [closest(codes, code, str(path)) for code in languages]
     if any(len(places[side]) > 1 for side in needed):
         raise RattanError(f"{path} has two columns for one language: remove or rename one")
     return tuple(named[own[0]] if own else None for own in places), languages
+
+
+def _in_direction(
+    columns: tuple[int | None, ...],
+    headings: dict[int, _Heading],
+    rows: Sequence[Row],
+    wanted: Languages,
+) -> tuple[int | None, ...]:
+    """Columns that are headed by their roles, turned round if their languages plainly say so."""
+    if not any(wanted) or None in columns:
+        return columns
+    found = [headings[at].language or _language_of(rows, at) for at in columns if at is not None]
+    fits = [sum(map(bool, map(closeness, order, wanted))) for order in (found, found[::-1])]
+    is_named = any(headings[at].language for at in columns if at is not None)
+    return columns[::-1] if fits[0] == 0 and fits[1] > (not is_named) else columns
+
+
+def _language_of(rows: Sequence[Row], column: int) -> str:
+    return next(iter(likelihoods(_cells(rows, column))))
 
 
 def _by_content(rows: Sequence[Row], wanted: Languages) -> tuple[int | None, ...]:
@@ -107,7 +137,7 @@ def _by_content(rows: Sequence[Row], wanted: Languages) -> tuple[int | None, ...
         return (*columns, None, None)[:2]
     if not any(wanted):
         return tuple(columns[:2])
-    found = {column: next(iter(likelihoods(_cells(rows, column)))) for column in columns[:10]}
+    found = {column: _language_of(rows, column) for column in columns[:10]}
     return max(
         permutations(found, 2),
         key=lambda two: sum(bool(closeness(found[two[side]], wanted[side])) for side in BOTH),
@@ -116,13 +146,10 @@ def _by_content(rows: Sequence[Row], wanted: Languages) -> tuple[int | None, ...
 
 def _text_columns(rows: Sequence[Row]) -> list[int]:
     cells = {at: _cells(rows, at) for at in range(max(map(len, rows), default=0))}
-    text = [at for at, own in cells.items() if own and _is_text(own)]
+    cells = {at: own for at, own in cells.items() if not all(map(_ATTRIBUTION.match, own))}
+    text = [at for at, own in cells.items() if _is_text(own)]
     # One side of a corpus may well be numbers, or single words.
-    return (
-        text
-        if len(text) > 1
-        else [at for at, own in cells.items() if own and not _counts_rows(own)]
-    )
+    return text if len(text) > 1 else [at for at, own in cells.items() if not _counts_rows(own)]
 
 
 def _is_text(cells: Sequence[str]) -> bool:

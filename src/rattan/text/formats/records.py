@@ -31,7 +31,7 @@ def read_json(path: Path) -> Table:
             if not (any(row) or any(map(_fields(record).__contains__, keys))):
                 raise RattanError(f"{path}, record {number}: it has none of {', '.join(keys)}")
             if not is_unicode("".join(row)):
-                raise RattanError(f"{path}, record {number}: it has half of an escaped character")
+                raise RattanError(f"{path}, record {number}: holds a NUL or half of a character")
             yield number, row
 
     return Table("record", rows, has_keys=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rattan.errors import RattanError
 from rattan.text.formats.bitext import Bitext, Segment, Sides, one_line
 from rattan.text.formats.columns import Layout, find_layout
-from rattan.text.languages import Languages
+from rattan.text.languages import Languages, closeness
 
 NumberedRow = tuple[int, Sequence[str]]
 
@@ -36,8 +36,13 @@ def read_tables(tables: Sequence[Table], wanted: Languages, needed: Sides, path:
         raise RattanError(
             f"{path} has several sheets of text: head the columns to read with their languages"
         )
-    if any(layout.languages.reverses(other.languages) for _, other in sheets):
-        return read_tables(tables, layout.languages, needed, path)
+    for _, other in sheets:
+        for side in needed:
+            codes = layout.languages[side], other.languages[side]
+            if all(codes) and not closeness(*codes):
+                raise RattanError(
+                    f"{path} has sheets in {codes[0]} and {codes[1]}: give --src and --tgt"
+                )
 
     def read() -> Iterator[Segment]:
         for table, layout in sheets:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rattan.errors import RattanError
 from rattan.text.formats.bitext import BOTH
 from rattan.text.formats.xml import CODES, read_xml, root_name
-from rattan.text.languages import UNNAMED, Languages
+from rattan.text.languages import UNNAMED, Languages, closeness
 from rattan.text.lines import opened
 from rattan.text.markup import Fragment, Role, Token, end_of_element, inline_role, tokens_of
 
@@ -47,7 +47,7 @@ def filled(
     declared = _DECLARED.match(content)
     encoding = _BY_MARK.get(content[:2]) or (declared[1].decode() if declared else "utf-8")
     tokens = tokens_of(content.decode(encoding))
-    gaps = list(_gaps(tokens))
+    gaps = list(_gaps(tokens, languages))
     translations = iter(translate([line for gap in gaps for line in gap.source.lines]))
     parts, done = [], 0
     for start, end, opening, closing, source in gaps:
@@ -58,15 +58,20 @@ def filled(
     return "".join(parts).encode(encoding, "xmlcharrefreplace"), len(gaps)
 
 
-def _gaps(tokens: Sequence[Token]) -> Iterator[_Gap]:
-    is_wanted = [True]
+def _gaps(tokens: Sequence[Token], languages: Languages) -> Iterator[_Gap]:
+    is_wanted, is_in_languages = [True], True
     for place, token in enumerate(tokens):
         if token.kind == "closing":
             is_wanted.pop()
         elif token.kind == "opening":
             stated = token.attribute("translate")
             is_wanted.append(is_wanted[-1] if stated is None else stated != "no")
-            if is_wanted[-1] and token.name in ("trans-unit", "segment"):
+            if token.name == "file":
+                codes = map(token.attribute, ("source-language", "target-language"))
+                is_in_languages = all(
+                    closeness(*both) or not all(both) for both in zip(codes, languages, strict=True)
+                )
+            if is_wanted[-1] and is_in_languages and token.name in ("trans-unit", "segment"):
                 yield from _gap_in(tokens, place)
 
 

@@ -10,7 +10,7 @@ from lxml import etree
 
 from rattan.errors import RattanError
 from rattan.text.formats.bitext import Bitext, Segment, Sides, choose_languages, closest, segment
-from rattan.text.languages import Languages
+from rattan.text.languages import Languages, closeness
 from rattan.text.lines import opened
 
 CODES = frozenset({"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"})
@@ -49,7 +49,7 @@ def read_xml(path: Path, root: str, wanted: Languages, needed: Sides) -> Bitext:
     found = [*dict.fromkeys(code for unit in units() for code, _ in unit.versions)]
     if root == "tmx":
         stated = next((one.get("srclang", "").lower() for one in _elements(path, "header")), "")
-        found.sort(key=lambda code: code.lower() != stated)
+        found.sort(key=lambda code: -closeness(code, stated))
     languages = choose_languages(found, wanted, needed, path)
 
     def read() -> Iterator[Segment]:
@@ -135,7 +135,7 @@ def _elements(path: Path, *names: str) -> Iterator[Element]:
         except etree.XMLSyntaxError as error:
             raise RattanError(
                 f"{path}, line {error.lineno}: not well-formed XML, or it needs an outside entity: "
-                f"{error.msg}"
+                f"{' '.join(error.msg.split())}"
             ) from error
 
 

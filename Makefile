@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 RIVALS_BIN := $(BIN:.venv/%=.venv-rivals/%)
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 gpu-trees gpu-quality needs-gpu needs-data
+.PHONY: install demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 gpu-trees gpu-quality gpu-study needs-gpu needs-data
 
 demo: $(INSTALLED)
 	$(BIN)/rattan demo
@@ -57,6 +57,11 @@ gpu-iwslt15: needs-gpu needs-data
 gpu-quality: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)" --preset rnn --minutes 8
 	$(FROM_SOURCE) -m benchmarks.iwslt15 "$(DATA)" --preset transformer --minutes 8
+
+gpu-study: needs-gpu needs-data
+	start=$$(date +%s); $(FROM_SOURCE) -m rattan experiment nmt-report --jobs 4 --out "$$(mktemp -d)" \
+		--train "$(DATA)"/train.vi* "$(DATA)"/train.en* --dev "$(DATA)"/tst2012.vi* "$(DATA)"/tst2012.en* \
+		--test "$(DATA)"/tst2013.vi* "$(DATA)"/tst2013.en* && echo "$$(($$(date +%s) - start)) seconds"
 
 gpu-speed: needs-gpu needs-data
 	$(FROM_SOURCE) -m benchmarks.speed "$(DATA)" --parts training translating starting --rivals $(RIVALS_PYTHON)

@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--only", default="", help="the models with this in their names")
     parser.add_argument("--models", type=Path, default=Path(".benchmark-models"), help="kept there")
-    parser.add_argument("--reports", type=int, default=4, help="how many to take the median of")
+    parser.add_argument("--reports", type=int, default=3, help="how many to take the median of")
     parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
     options = parser.parse_args()
     gpu = torch.cuda.is_available() and not options.cpu

@@ -34,7 +34,7 @@ def trained_model(kind: str, job: Job, kept: Path) -> Path:
     if not (folder / "model.safetensors").exists():
         command = [sys.executable, "-m", "rattan", "train", "--out", folder]
         command += [*corpus_flags(job.corpus), "--vocab-prefix", job.corpus / "vocab"]
-        command += [*_COMMON.split(), *_RECIPES[kind].split(), "--minutes", "1" if job.gpu else "6"]
+        command += [*_COMMON.split(), *_RECIPES[kind].split(), "--minutes", "1" if job.gpu else "5"]
         run(Trainer("Rattan", command), job.work / "log")
     return folder
 

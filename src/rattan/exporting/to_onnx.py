@@ -84,7 +84,8 @@ def _save(
 ) -> None:
     """inputs: by name, an example and its dimensions that vary"""
     examples, shapes = zip(*inputs.values(), strict=True)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     # The exporter warns of its own internals.
     with warnings.catch_warnings(action="ignore"):
         program = torch.export.export(

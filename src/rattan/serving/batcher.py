@@ -56,11 +56,13 @@ class Batcher:
                 await asyncio.sleep(_PAUSE_PER_ANSWER * min(len(jobs), _MOST_PAUSES))
 
     def _take(self) -> list[_Job]:
-        """The oldest and those nearest to it in length, up to one worker's share of all."""
+        """The oldest and those nearest to it in length, up to a share of all."""
         oldest = self._waiting[0]
         alike = [job for job in self._waiting if job.key == oldest.key]
         alike.sort(key=lambda job: abs(job.characters - oldest.characters))
-        taken = alike[: -(-(len(self._waiting) + self._in_hand) // self._most_workers)]
+        # More shares than workers leave some waiting, so that there is always a choice of lengths.
+        shares = 2 * self._most_workers - 1
+        taken = alike[: -(-(len(self._waiting) + self._in_hand) // shares)]
         answers = {job.answer for job in taken}
         self._waiting = [job for job in self._waiting if job.answer not in answers]
         return taken

@@ -146,6 +146,11 @@ def test_quotes_in_a_raw_tsv_never_join_rows(tmp_path):
     )[0] == ("a b", "c")
 
 
+def test_a_heading_can_be_chosen_by_name(tmp_path):
+    content = "source,output,reference\nOh a,Oh b,Oh c\n"
+    assert read(tmp_path, "a.csv", content, None, "reference") == [("Oh a", "Oh c")]
+
+
 def test_inline_codes_go_and_their_text_stays(tmp_path):
     marked = "A <bpt i='1'>&lt;b></bpt>big<ept i='1'>&lt;/b></ept> <hi>red</hi><ph>&lt;br></ph>cat"
     assert read(tmp_path, "a.tmx", tmx([(marked, "mèo")])) == [("A big red cat", "mèo")]

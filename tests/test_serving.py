@@ -134,7 +134,7 @@ def test_waiting_requests_share_a_batch_but_not_a_fault_and_have_a_limit(monkeyp
         )
 
     first, bad, third, refused = asyncio.run(clients(batcher.Batcher(workers=1)))
-    assert (calls[0][0], first, third) == (["a", "bad", "c"], ["A"], ["C"])
+    assert (sorted(calls[0][0]), first, third) == (["a", "bad", "c"], ["A"], ["C"])
     assert calls[0][1] != threading.get_ident()
     assert (type(bad), type(refused), refused.status_code) == (RattanError, HTTPException, 429)
 

@@ -11,6 +11,10 @@ MOST_WAITING_REQUESTS, MOST_WAITING_CHARACTERS = 512, 1_000_000
 
 _PAUSE_PER_ANSWER, _MOST_PAUSES = 0.0003, 30
 
+ON_ALL_CORES = ThreadPoolExecutor(1)
+"""Each thread that has used all the cores keeps a pool of threads, and OpenMP slows by half once
+those outnumber the cores. So only this one does."""
+
 Work = Callable[[list[str], bool], Sequence[Any]]
 """From lines, and whether other workers need cores too, to a result for each line."""
 
@@ -71,9 +75,8 @@ class Batcher:
         lines = [line for job in jobs for line in job.lines]
         is_sharing = self._in_hand > len(jobs) or bool(self._waiting)
         try:
-            results = await asyncio.wrap_future(
-                self._threads.submit(jobs[0].work, lines, is_sharing)
-            )
+            threads = self._threads if is_sharing and self._most_workers > 1 else ON_ALL_CORES
+            results = await asyncio.wrap_future(threads.submit(jobs[0].work, lines, is_sharing))
         except Exception as error:
             # One request's fault must not fail the others.
             for job in jobs:

@@ -13,6 +13,7 @@ from rattan.errors import RattanError
 from rattan.files import StrPath
 from rattan.search.loading import load
 from rattan.serving.app import create_app
+from rattan.serving.batcher import ON_ALL_CORES
 from rattan.serving.models import Served
 from rattan.serving.requests import is_loopback
 from rattan.settings.schema import SearchSettings
@@ -36,13 +37,14 @@ def serve(
     paths = [
         Path(one) for one in ([folders] if isinstance(folders, str | os.PathLike) else folders)
     ]
-    models = [
-        Served(name, load(path, **options), search)
-        for name, path in zip(_names(paths), paths, strict=True)
-    ]
-    for model in models:
+
+    def ready(name: str, path: Path) -> Served:
+        model = Served(name, load(path, **options), search)
         # It also finds a bad setting, or a tree model without a parser, before any client does.
         model.translate(1, ["Hello, world."])
+        return model
+
+    models = list(ON_ALL_CORES.map(ready, _names(paths), paths))
     likelihoods([""])
     is_version_6 = ":" in host
     try:

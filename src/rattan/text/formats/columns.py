@@ -53,7 +53,7 @@ def find_layout(
             for role, language in headings.values()
         )
         is_header = len(set(headings.values())) > 1 or (
-            len(needed) == 1 and [*headings] == _text_columns(rows[at + 1 :]) != []
+            at == full and [*headings] == _text_columns(rows[at + 1 :]) != []
         )
         if is_header and is_expected:
             columns, languages = _by_heading(headings, rows[at + 1 :], wanted, needed, path)
@@ -98,6 +98,9 @@ def _by_heading(
     codes = [str(headings[column].language) for column in named]
     by_role = [[at for at, one in headings.items() if one == (side, None)] for side in BOTH]
     if len(codes) < 2 and any(by_role):
+        for side in BOTH:
+            if codes and closeness(codes[0], wanted[side]) and by_role[1 - side] and by_role[side]:
+                by_role[side] = named
         others = [at for at in headings if at not in by_role[SOURCE] + by_role[TARGET]]
         columns = tuple(next(iter(own + others), None) for own in by_role)
         if any(len(by_role[side]) > 1 for side in needed):

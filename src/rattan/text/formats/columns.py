@@ -103,9 +103,12 @@ def _by_heading(
                 by_role[side] = named
         others = [at for at in headings if at not in by_role[SOURCE] + by_role[TARGET]]
         columns = tuple(next(iter(own + others), None) for own in by_role)
-        if any(len(by_role[side]) > 1 for side in needed):
-            side = Languages._fields[next(side for side in needed if len(by_role[side]) > 1)]
-            raise RattanError(f"{path} has two columns for one side: give a heading with --{side}")
+        for side in needed:
+            if len(by_role[side]) > 1:
+                flag = Languages._fields[side]
+                raise RattanError(
+                    f"{path} has two columns for one side: give a heading with --{flag}"
+                )
         return _in_direction(columns, headings, rows, wanted), UNNAMED
     languages = choose_languages(codes, wanted, needed, path)
     places = [closest(codes, code, str(path)) for code in languages]

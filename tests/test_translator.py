@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 import threading
 import unicodedata
@@ -10,7 +11,7 @@ import torch
 import rattan
 from rattan.models.network import Network
 from rattan.text.moses import MosesStyle
-from tests.helpers import TINY, write_lines
+from tests.helpers import TINY, train, write_lines
 
 
 @pytest.fixture(scope="module")
@@ -142,3 +143,32 @@ def test_threads_bound_the_work_and_change_nothing(model_folder, model, entries,
             == expected
         )
         assert (len(used), sum(used.values())) == (threads, threads)
+
+
+def test_unspaced_chinese_trains_and_is_written_without_spaces(tmp_path):
+    animals = {"cat": "猫", "dog": "狗", "bird": "鸟", "fish": "鱼"}
+    pairs = [
+        (f"I see a {a} and a {b}.", f"我看见{animals[a]}和{animals[b]}。")
+        for a in animals
+        for b in animals
+    ]
+    files = [
+        write_lines(tmp_path / f"a.{code}", [pair[side] for pair in pairs])
+        for side, code in enumerate(("en", "zh"))
+    ]
+    recipe = {"num_train_steps": 100, "steps_per_stats": 50, "learning_rate": 0.02, "dropout": 0}
+    model = train(
+        {"train": files, "dev": files},
+        tmp_path / "m",
+        subword_option="bpe",
+        vocab_size=300,
+        **recipe,
+    )
+    [output] = model.translate(["I see a cat and a dog. I see a fish and a bird."])
+    assert re.fullmatch("(我看见.和.。){2}", output)
+
+
+def test_a_high_unknown_rate_draws_a_warning(tmp_path, corpus, capsys):
+    rattan.train(**corpus, out=tmp_path, **TINY | {"vocab_size": 10, "num_train_steps": 1})
+    before_training = capsys.readouterr().err.partition("step 1")[0]
+    assert before_training.count("of tokens unknown") == before_training.count("Warning: many") == 2

@@ -146,6 +146,22 @@ def test_quotes_in_a_raw_tsv_never_join_rows(tmp_path):
     )[0] == ("a b", "c")
 
 
+@pytest.mark.parametrize(
+    ("above", "below", "kept_above"),
+    [
+        (["My corpus", "# Exported by a tool.", "Rows: 3"], [], []),
+        (["My corpus", "Not done yet."], [], ["Not done yet."]),
+        (["# Exported", "Open", "Close"], ["Save"], ["Open", "Close"]),
+    ],
+)
+def test_titles_are_told_from_untranslated_rows(tmp_path, above, below, kept_above):
+    def alone(cells):
+        return [(cell, "") for cell in cells]
+
+    content = delimited([*alone(above), *PAIRS, *alone(below)])
+    assert read(tmp_path, "a.csv", content) == [*alone(kept_above), *PAIRS, *alone(below)]
+
+
 def test_a_heading_can_be_chosen_by_name(tmp_path):
     content = "source,output,reference\nOh a,Oh b,Oh c\n"
     assert read(tmp_path, "a.csv", content, None, "reference") == [("Oh a", "Oh c")]

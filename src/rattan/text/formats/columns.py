@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, permutations
+from itertools import pairwise, permutations, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,11 +60,20 @@ def find_layout(
             # Columns may lack a heading, but then every row has them.
             width = max(len(rows[at]), min(map(len, rows[at + 1 :]), default=0))
             return Layout(at + 1, columns, width, languages, has_header=True)
-    # A lone cell above a table may be its title, or a sentence that has no translation yet.
-    has_title = full == 1 and not _ENDS_A_SENTENCE.search("".join(rows[0]))
-    first_row = int(has_keys or (has_title and len(_text_columns(rows)) > 1))
+    first_row = 1 if has_keys else _title_rows(rows, full)
     data = rows[first_row:]
     return Layout(first_row, _by_content(data, wanted), _usual_width(data), UNNAMED, has_keys)
+
+
+def _title_rows(rows: Sequence[Row], full: int) -> int:
+    """Lone cells above the first `full` row may be titles, or await their translations."""
+    if full > _ROWS_ABOVE_A_HEADER or len(_text_columns(rows[full:])) < 2:
+        return 0
+    lone = ["".join(row) for row in rows[:full]]
+    if full > 1 and any(sum(map(bool, row)) < 2 for row in rows[full:]):
+        # Translations are missing further down too, so only what is marked as a comment goes.
+        return len([*takewhile(lambda cell: cell.startswith("#"), lone)])
+    return len([*takewhile(lambda cell: cell[0] == "#" or not _ENDS_A_SENTENCE.search(cell), lone)])
 
 
 def _headings(row: Row, below: Sequence[Row], wanted: Languages) -> dict[int, _Heading]:

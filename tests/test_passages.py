@@ -22,6 +22,7 @@ MARKS = [
     "{name}",
     "%s",
     "%1$d",
+    "page_{n}_of_%d.html",
     "<a href=/b download>",
     "https://a.org/b?c=1&d",
 ]
@@ -97,6 +98,7 @@ def test_marks_come_through_in_their_order(model, words):
         ("<i>a cat</i>.", "un chat .", [0, 1, 2], "<i>un chat</i> ."),
         ("{a} has {b} cats", "12 chats pour 11", [2, 3, 1, 0], "{b} chats pour {a}"),
         ("%s has %d cats", "12 chats pour 11", [2, 3, 1, 0], "%s chats pour %d"),
+        ("a_%s.txt has %d", "12 dans 11", [2, 1, 0], "a_%s.txt dans %d"),
         ("hi <b>{name}</b> !", "salut 70 !", [0, 1, 2], "salut <b>{name}</b> !"),
         ("see www.a.org now", "vois maintenant", [0, 2], "vois maintenant"),
     ],

@@ -29,9 +29,13 @@ _ADDRESS = (
     r"(?<![.,;:!?'\]])"
     r"|(?<![A-Za-z\d.+_-])[A-Za-z\d.+_-]++@[A-Za-z\d-]++(?:\.[A-Za-z\d-]++)+"
 )
-_MARK = regex.compile(
-    rf"(?P<tag>{_TAG})|{_BRACES}|(?<!\d){PRINTF}{_BEFORE_NO_WORD}|{_ADDRESS}", regex.VERSION1
+_PLACEHOLDER = rf"(?:{_BRACES}|(?<!\d){PRINTF}{_BEFORE_NO_WORD})"
+# A name that is built round one, such as "page_{n}.html", stays whole.
+_NAME = (
+    rf"(?:(?<![A-Za-z\d_])(?:[A-Za-z\d]++_)++)?{_PLACEHOLDER}"
+    rf"(?:_{_PLACEHOLDER}|_[A-Za-z\d]++|\.[a-z][a-z\d]{{1,3}}\b)*+"
 )
+_MARK = regex.compile(rf"(?P<tag>{_TAG})|{_NAME}|{_ADDRESS}", regex.VERSION1)
 _MAY_HAVE_MARKS = regex.compile(r"[<{%@]|://|www\.")
 _NEVER_CLOSED = regex.compile(r"(?i)<(br|hr|img|wbr)\b")
 _MASKS = {"opening": OPENING, "closing": CLOSING, "lone": OPENING, "word": WORD}

@@ -17,7 +17,7 @@ Weights = NDArray[np.floating]
 
 _WORD = regex.compile(r"[\w--\p{Han}]+|\S", regex.VERSION1)
 _NUMBER = regex.compile(r"\d+")
-_IN_ORDER = regex.compile(rf"(?=%[^($]*$){PRINTF}|\{{\}}")
+_IN_ORDER = regex.compile(rf"\w*(?:(?!%\d+\$|%\(){PRINTF}|\{{\}})(?:[_.]\S*)?")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
 
 

@@ -192,6 +192,6 @@ def test_selecting_by_blocks_finds_the_largest():
         torch.randn(40, 640, generator=generator),
         torch.randn(8, 5, generator=generator),
     )
-    sums, places = largest(scores, offsets, 10)
+    sums, places = map(torch.from_numpy, largest(scores, offsets.numpy(), 10))
     expected = (scores.view(8, 5, -1) + offsets[..., None]).flatten(1).topk(10)
     assert torch.equal(places.gather(1, sums.argsort(descending=True)), expected.indices)

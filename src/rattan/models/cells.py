@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rattan.runtime.activations import tanh
 from rattan.runtime.linear import Linear, StepLinear
+from rattan.runtime.lstm_kernel import LstmWeights
 from rattan.runtime.machine import precise
 from rattan.settings.schema import ModelSettings
 
@@ -24,7 +25,7 @@ class Cell(nn.Module):
 
     def __init__(self, early_width: int, width: int, drive_width: int) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.drive_width = width, drive_width
         self.input = Linear(early_width, drive_width, bias=False) if early_width else None
 
     def project(self, *early: Tensor) -> Tensor:
@@ -58,8 +59,18 @@ class Lstm(Cell):
     def forward(self, drive: Tensor | None, late: Sequence[Tensor], state: CellState) -> CellState:
         h, c = state
         i, j, f, o = self.normalise_gates(driven(self.gates(*late, h), drive)).chunk(4, dim=-1)
-        c = self.normalise_memory(c * (f + self.forget_bias).sigmoid() + i.sigmoid() * tanh(j))
+        kept = c * (f + self.forget_bias).sigmoid()
+        c = self.normalise_memory(kept.addcmul(i.sigmoid(), tanh(j)))
         return o.sigmoid() * tanh(c), c
+
+    def weights_for_kernel(self) -> LstmWeights:
+        """Of a cell whose inputs are all early."""
+        assert self.input is not None
+        assert self.gates.bias is not None
+        of_input, of_state = self.input.weight.chunk(4), self.gates.weight.chunk(4)
+        i, j, f, o = self.gates.bias.chunk(4)
+        parts = of_input, of_state, (i, j, f + self.forget_bias, o)
+        return LstmWeights(*(torch.cat([i, f, j, o]) for i, j, f, o in parts))
 
     def normalise_gates(self, gates: Tensor) -> Tensor:
         return gates

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from rattan.models.cells import Cell, CellState, build_cell
+from rattan.models.cells import Cell, CellState, Lstm, build_cell
 from rattan.runtime.dropout import Dropout
-from rattan.runtime.linear import Multiplying
+from rattan.runtime.linear import Multiplying, joined
+from rattan.runtime.lstm_kernel import lstm_over_sequence, suits_lstm_kernel
 from rattan.runtime.scan import scan
 from rattan.settings.schema import ModelSettings
 
@@ -30,20 +31,28 @@ class Layer(Multiplying):
         """Run over a sequence whose inputs are all known.
 
         inputs, beside: (time, batch, ...), joined; a residual layer adds only `inputs`
-        is_real: (time, batch); at padding the state stands still
+        is_real: (time, batch); at padding, which comes last, the state stands still
         Returns the outputs (time, batch, width) and the last state.
         """
-        drives = self.drives(inputs, *beside)
-        state = state or self.cell.zero_state(drives[0])
-        is_real = None if is_real is None else is_real[..., None].to(state[0].dtype)
-        state, outputs = scan(_step, self.cell, state, (drives, is_real), reverse=reverse)
+        cell, early = self.cell, self._dropped(inputs, *beside)
+        start = state or cell.zero_state(inputs[0])
+        pads_only_zeros = state is None or is_real is None
+        if type(cell) is Lstm and pads_only_zeros and suits_lstm_kernel(early[0], cell.width):
+            outputs, state = lstm_over_sequence(
+                joined(early), cell.weights_for_kernel(), start, is_real, reverse=reverse
+            )
+        else:
+            is_real = None if is_real is None else is_real[..., None].to(start[0].dtype)
+            drives = cell.project(*early)
+            state, outputs = scan(_step, cell, start, (drives, is_real), reverse=reverse)
         return (outputs + inputs if self.residual else outputs), state
 
     def drives(self, *early: Tensor) -> Tensor:
         """Drop out and project the early inputs (time, batch, ...)."""
-        return self.cell.project(
-            *(self.dropout(part.to(self.dtype), self.training) for part in early)
-        )
+        return self.cell.project(*self._dropped(*early))
+
+    def _dropped(self, *early: Tensor) -> list[Tensor]:
+        return [self.dropout(part.to(self.dtype), self.training) for part in early]
 
     def draw_mask(self, like: Tensor, width: int) -> Tensor | None:
         """A dropout mask (time, batch, width) for the steps of `like`, or None if none is due."""

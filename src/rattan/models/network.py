@@ -24,6 +24,7 @@ from rattan.runtime.dropout import Dropout
 from rattan.runtime.linear import Embedding, Linear
 from rattan.runtime.machine import precise
 from rattan.runtime.selection import BLOCK
+from rattan.runtime.token_table import TokenTable
 from rattan.settings.schema import Settings
 
 _ENCODERS: dict[str, Any] = {
@@ -69,6 +70,7 @@ class Network(nn.Module):
         )
         self.bridge = Bridge(self.encoder.width, settings) if settings.has_bridge else None
         self.decoder = _build_decoder(self.encoder.width, settings)
+        self.token_table = TokenTable(target_entries, self.decoder.prepared_width)
         has_bias = settings.layer_norm or isinstance(self.decoder, Conditional)
         self.projection = Linear(width, target_entries, bias=has_bias, block=BLOCK)
         self.annotation_norm = nn.LayerNorm(self.encoder.width) if settings.layer_norm else None
@@ -131,7 +133,7 @@ class Network(nn.Module):
 
     def decode(self, tokens: Tensor, memory: Memory | None, state: Any) -> Decoded:
         """Read on from `state`. tokens: (time, rows), the one before each that is predicted."""
-        decoded: Decoded = self.decoder(self.embed(self.target_embedding, tokens), memory, state)
+        decoded: Decoded = self.decoder(self.token_table(self._prepare, tokens), memory, state)
         if self.feature_norm is None:
             return decoded
         features = self.feature_norm(precise(decoded.features))
@@ -152,6 +154,9 @@ class Network(nn.Module):
             dropout = Dropout(self.settings.word_dropout)
             embedded = dropout.apply(embedded, dropout.draw((*ids.shape, 1), ids.device))
         return embedded
+
+    def _prepare(self, tokens: Tensor) -> Tensor:
+        return self.decoder.prepare(self.embed(self.target_embedding, tokens))
 
 
 def tree_kind_of(settings: Settings, custom: type[CustomEncoder] | None) -> TreeKind | None:

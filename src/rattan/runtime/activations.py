@@ -1,5 +1,6 @@
-"""tanh, which in PyTorch's CPU builds can take ten times as long as the sigmoid."""
+"""tanh, which in PyTorch's CPU builds can take ten times as long as NumPy's, or a sigmoid."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,8 +9,8 @@ _HIDDEN_AT_ONCE = 1 << 17
 
 
 def tanh(inputs: Tensor) -> Tensor:
-    if _suits_sigmoid(inputs):
-        return (inputs + inputs).sigmoid_().mul_(2).sub_(1)
+    if _is_search_on_cpu(inputs):
+        return torch.from_numpy(np.tanh(inputs.numpy()))
     return inputs.tanh()
 
 
@@ -19,7 +20,7 @@ def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
     queries: (batch, queries, width); keys: (batch, positions, width); vector: (width,)
     Returns (batch, queries, positions).
     """
-    if not _suits_sigmoid(keys):
+    if not _is_search_on_cpu(keys):
         return ((keys[:, None] + queries[:, :, None]).tanh() * vector).sum(dim=-1)
     sentences = max(1, _HIDDEN_AT_ONCE // (keys[0].numel() * queries.shape[1]))
     parts = zip(
@@ -29,5 +30,5 @@ def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
     return halves.mul_(2).sub_(vector.sum())
 
 
-def _suits_sigmoid(tensor: Tensor) -> bool:
+def _is_search_on_cpu(tensor: Tensor) -> bool:
     return not torch.is_grad_enabled() and tensor.is_cpu and not torch.compiler.is_compiling()

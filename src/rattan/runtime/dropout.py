@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,11 +24,11 @@ class Dropout:
         """1 where an element is kept, as bytes: a CPU turns booleans into floats slowly."""
         if device.type != "cpu":
             return (torch.rand(shape, device=device) >= self.rate).view(torch.uint8)
-        # Four 16-bit draws from each 64-bit number: eight times as fast as `bernoulli_`.
+        # Four 16-bit draws from each 64-bit number, since `bernoulli_` is many times slower.
         count = math.prod(shape)
-        bits = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(1 << 63), None)
-        threshold = int(self.rate * _LEVELS) - _LEVELS // 2
-        return (bits.view(torch.int16)[:count].view(shape) >= threshold).view(torch.uint8)
+        bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(-(-count // 4))
+        is_kept = bits.view(np.uint16)[:count] >= int(self.rate * _LEVELS)
+        return torch.from_numpy(is_kept.view(np.uint8)).view(shape)
 
     def apply(self, inputs: Tensor, keep: Tensor | None) -> Tensor:
         if keep is None:

@@ -6,7 +6,7 @@ quantised weights, and, inside a scan, with the weight's gradient put off to one
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,9 @@ from rattan.runtime.machine import precise
 from rattan.runtime.nested import Wrapper
 from rattan.runtime.products import Packed, PerSentence, matmul, usual_size
 from rattan.runtime.quantised import Quantised, is_worth_quantising
+from rattan.runtime.token_table import TokenTable
+
+Part = TypeVar("Part")
 
 _TYPICAL_SEARCH_ROWS = 128
 
@@ -47,8 +50,9 @@ class Linear(Multiplying):
 
     def forward(self, *parts: Tensor) -> Tensor:
         """Join the parts (..., width) and map them to (..., outputs), in `self.dtype`."""
-        cast = [part if part.dtype == self.dtype else part.to(self.dtype) for part in parts]
-        inputs = cast[0] if len(cast) == 1 else torch.cat(cast, dim=-1)
+        inputs = joined(
+            [part if part.dtype == self.dtype else part.to(self.dtype) for part in parts]
+        )
         if inputs.dim() == 2:
             return self._multiply(inputs)
         rows = inputs.flatten(0, -2)
@@ -106,6 +110,11 @@ class Embedding(nn.Module):
         )
 
 
+def joined(parts: list[Tensor]) -> Tensor:
+    """Along the last dimension, without copying a lone part."""
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+
+
 def differentiable(function: type[Function], *arguments: Any) -> Tensor:
     """`function.apply`, which torch leaves untyped."""
     return function.apply(*arguments)  # type: ignore[no-any-return]
@@ -113,16 +122,17 @@ def differentiable(function: type[Function], *arguments: Any) -> Tensor:
 
 def set_precision(model: nn.Module, dtype: torch.dtype) -> None:
     """Choose the number format of the model's products. Its weights keep theirs."""
-    for module in model.modules():
-        if isinstance(module, Multiplying):
-            module.dtype = torch.float32 if dtype == torch.int8 else dtype
+    for module in _parts(model, Multiplying):
+        module.dtype = torch.float32 if dtype == torch.int8 else dtype
 
 
 def freeze(model: nn.Module, dtype: torch.dtype) -> None:
     """Prepare the weights as they are now for inference."""
     model.eval()
     set_precision(model, dtype)
-    for linear in _linear_maps(model):
+    for table in _parts(model, TokenTable):
+        table.set_frozen(True)
+    for linear in _parts(model, Linear):
         weight, bias = linear.weight.detach(), None if linear.bias is None else linear.bias.detach()
         if spare := -len(weight) % linear.block:
             bias = weight.new_zeros(len(weight)) if bias is None else bias
@@ -136,18 +146,20 @@ def freeze(model: nn.Module, dtype: torch.dtype) -> None:
 @contextmanager
 def frozen(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """Freeze a model in training for the length of a block."""
-    in_training = _linear_maps(model)[0].dtype
+    in_training = _parts(model, Linear)[0].dtype
     freeze(model, dtype)
     try:
         yield
     finally:
         set_precision(model.train(), in_training)
-        for linear in _linear_maps(model):
+        for linear in _parts(model, Linear):
             linear.product = None
+        for table in _parts(model, TokenTable):
+            table.set_frozen(False)
 
 
-def _linear_maps(model: nn.Module) -> list[Linear]:
-    return [module for module in model.modules() if isinstance(module, Linear)]
+def _parts(model: nn.Module, kind: type[Part]) -> list[Part]:
+    return [module for module in model.modules() if isinstance(module, kind)]
 
 
 class _WholeProduct(Function):

@@ -32,7 +32,7 @@ torch.library.impl(
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     """(rows, inner) by (inner, columns), for operands that are used once."""
     # torch.mm sends float32 to MKL, which runs at half of oneDNN's rate on AMD processors.
-    if left.dtype == torch.float32 and _suits_onednn(left):
+    if left.dtype == torch.float32 and suits_onednn(left):
         is_traced = torch.compiler.is_compiling()
         linear = torch.ops.rattan.packed_linear.default if is_traced else _onednn_linear
         product: Tensor = linear(left.contiguous(), right.T, None)
@@ -58,7 +58,7 @@ class Packed(NamedTuple):
     def of(cls, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, rows: int) -> Self:
         """Prepare for inputs of about `rows` rows."""
         weight = weight.detach().to(dtype)
-        is_blocked = _suits_onednn(weight)
+        is_blocked = suits_onednn(weight)
         if is_blocked:
             weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
         return cls(weight, None if bias is None else bias.detach().to(dtype), is_blocked)
@@ -89,7 +89,7 @@ class PerSentence(NamedTuple):
         return torch.bmm(by_sentence, right).flatten(0, 1)
 
 
-def _suits_onednn(tensor: Tensor) -> bool:
+def suits_onednn(tensor: Tensor) -> bool:
     if not (_HAS_ONEDNN and tensor.is_cpu):
         return False
     if tensor.dtype == torch.bfloat16:

@@ -40,8 +40,8 @@ class Quantised:
             packed = torch.ops.onednn.qlinear_prepack(self._weight, None)
             self._operands = (1.0, _ZERO_POINT, packed, self._steps.float() / _LARGEST)
             self._offsets = torch.zeros(len(weight), dtype=torch.int64)
-            # The half makes the cast, which truncates, round.
-            self._shift = weight.new_tensor(_ZERO_POINT + 0.5)
+            # The half makes the cast, which truncates, round. A whole row of it vectorises.
+            self._shift = weight.new_full(weight.shape[1:], _ZERO_POINT + 0.5)
 
     def multiply(self, inputs: Tensor) -> Tensor:
         """(rows, inputs) to (rows, outputs), both float32."""
@@ -53,7 +53,8 @@ class Quantised:
             return product.float() if self._bias is None else product.float().add_(self._bias)
         # A row of zeros is divided by zero, but whatever that gives is multiplied by zero again.
         peaks = inputs.abs().amax(1, True)
-        whole = torch.addcdiv(self._shift, inputs, peaks, value=_LARGEST).byte()
+        # Two casts are three times as fast as the one from floats to unsigned bytes.
+        whole = torch.addcdiv(self._shift, inputs, peaks, value=_LARGEST).short().byte()
         product = torch.ops.onednn.qlinear_pointwise.default(
             whole, *self._operands, self._offsets, None, 1.0, 0, torch.float32, "none", [], ""
         )

@@ -60,8 +60,7 @@ class Decoding:
         normalised: False spares the softmax, where only one hypothesis's own order matters
         """
         scores = self._predict(normalised=normalised)
-        offsets = torch.from_numpy(self._spread(totals, 0)).to(self._device, scores.dtype)
-        sums, places = (self._gather(part) for part in largest(scores, offsets, count))
+        sums, places = map(self._gather, largest(scores, self._spread(totals, 0), count))
         parents, tokens = np.divmod(places, scores.shape[1])
         # A tiny vocabulary, or a ruined model, has fewer continuations than are asked for.
         is_possible = np.isfinite(sums)
@@ -76,7 +75,7 @@ class Decoding:
     def attention(self) -> Floats:
         """(sentences, beam, positions), of the latest prediction."""
         assert self._attention is not None
-        return self._gather(self._attention.view(*self._tokens.shape, -1))
+        return self._gather(self._attention.view(*self._tokens.shape, -1).numpy(force=True))
 
     def extend(
         self, tokens: Integers, parents: Integers | None = None, going_on: Integers | None = None
@@ -129,9 +128,8 @@ class Decoding:
         spread[self._places] = values
         return spread
 
-    def _gather(self, values: Tensor) -> NDArray[Any]:
-        on_host = values.numpy(force=True)
-        return on_host if self._places is None else on_host[self._places]
+    def _gather(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self._places is None else values[self._places]
 
     def _on_device(self, values: Integers) -> Tensor:
         return torch.from_numpy(values).to(self._device)

@@ -19,7 +19,9 @@ from rattan.settings.schema import SearchSettings
 from rattan.syntax.schedules import Integers
 
 # Hypotheses in a batch: enough to fill the device, and few enough for its cache or memory.
-_CPU_ROWS, _GPU_ROWS = 480, 8192
+_CPU_ROWS, _GPU_ROWS = 960, 8192
+# Each step reads every sentence's annotations, which beyond this no longer stay in the cache.
+_CPU_SENTENCES = 256
 _TOKENS_PER_ROW = 24
 # A few batches each even out the workers' loads, but smaller ones spend their time in Python.
 _BATCHES_PER_WORKER, _FEWEST_ROWS = 2, 80
@@ -59,7 +61,8 @@ class Searcher:
         """The longest first, so that the workers end together."""
         by_length = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         beam = settings.beam_width if settings.infer_mode == "beam_search" else 1
-        fitting = max(1, (_GPU_ROWS if self._machine.is_cuda else _CPU_ROWS) // beam)
+        is_cuda = self._machine.is_cuda
+        fitting = max(1, _GPU_ROWS // beam if is_cuda else min(_CPU_ROWS // beam, _CPU_SENTENCES))
         most_rows = settings.infer_batch_size or fitting
         most_tokens = max(most_rows, fitting) * _TOKENS_PER_ROW
         if self._machine.workers > 1:

@@ -26,12 +26,19 @@ class Decoder(nn.Module):
     better. The memory has one entry a sentence, however many rows that sentence has in a beam.
     """
 
+    prepared_width: int | None = None
+    """Of what `prepare` gives, if it does anything."""
+
     def begin(self, encoded: Encoded) -> tuple[Memory | None, Any]:
         """The memory, and the state before the first token."""
         raise NotImplementedError
 
-    def forward(self, embedded: Tensor, memory: Any, state: Any) -> Decoded:
-        """Read on from `state`. embedded: (time, rows, num_units), each step's previous token."""
+    def prepare(self, embedded: Tensor) -> Tensor:
+        """The work on each token (time, rows, num_units) that depends on nothing else."""
+        return embedded
+
+    def forward(self, prepared: Tensor, memory: Any, state: Any, /) -> Decoded:
+        """Read on from `state`. prepared: (time, rows, ...), each step's previous token."""
         raise NotImplementedError
 
     def reorder(self, state: Any, rows: Tensor, shrinking: Shrinking | None) -> Any:

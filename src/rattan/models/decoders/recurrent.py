@@ -61,14 +61,17 @@ class Standard(Decoder):
         self.combine = StepLinear(width + attention.context_width, width, bias=False)
         self.queries_previous = settings.attention_query == "previous"
         self.output_attention = settings.output_attention
+        self.prepared_width = next(iter(self.stack)).cell.drive_width
 
     def begin(self, encoded: Encoded) -> tuple[Memory, FedState]:
         layers = _start_states(self.stack, encoded)
         return self.attention.remember(encoded), FedState(layers, torch.zeros_like(layers[0][0]))
 
-    def forward(self, embedded: Tensor, memory: Memory, state: FedState) -> Decoded:
-        drives = next(iter(self.stack)).drives(embedded)
-        keeps = tuple(layer.draw_mask(embedded, layer.cell.width) for layer in self.stack)
+    def prepare(self, embedded: Tensor) -> Tensor:
+        return next(iter(self.stack)).drives(embedded)
+
+    def forward(self, drives: Tensor, memory: Memory, state: FedState) -> Decoded:
+        keeps = tuple(layer.draw_mask(drives, layer.cell.width) for layer in self.stack)
         state, outputs = scan(Standard._step, self, state, (drives, keeps), (memory,))
         features, weights = outputs
         return Decoded(features, state, weights)
@@ -102,6 +105,7 @@ class Gnmt(Decoder):
             first_residual=_first_residual(settings) - 1,
         )
         self.reads_current_context = settings.attention_architecture == "gnmt_v2"
+        self.prepared_width = self.bottom.layer.cell.drive_width
 
     def begin(self, encoded: Encoded) -> tuple[Memory, FedState]:
         layers = _start_states([self.bottom.layer, *self.stack], encoded)
@@ -109,9 +113,11 @@ class Gnmt(Decoder):
         no_context = layers[0][0].new_zeros(len(encoded.mask), attention.context_width)
         return attention.remember(encoded), FedState(layers, no_context)
 
-    def forward(self, embedded: Tensor, memory: Memory, state: FedState) -> Decoded:
-        first = self.bottom.layer
-        inputs = (first.drives(embedded), first.draw_mask(embedded, state.fed.shape[-1]))
+    def prepare(self, embedded: Tensor) -> Tensor:
+        return self.bottom.layer.drives(embedded)
+
+    def forward(self, drives: Tensor, memory: Memory, state: FedState) -> Decoded:
+        inputs = (drives, self.bottom.layer.draw_mask(drives, state.fed.shape[-1]))
         (first_state, last_context), (outputs, contexts, weights) = scan(
             _AttendingLayer.step, self.bottom, (state.layers[0], state.fed), inputs, (memory,)
         )

@@ -9,6 +9,7 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 Translate = Callable[[list[str]], list[str]]
 
 _TUNING_LINES, _TUNING_SINGLES, _SINGLES = 256, 8, 60
+_STEADY_SECONDS = 15
 
 
 def rattan_engine(model: str, precision: str, beam: int, _: int, gpu: bool) -> Translate:
@@ -100,17 +102,26 @@ def time_toolkit(task: dict[str, Any], beam: int) -> dict[str, Any]:
     at_middle = [*product(task["precisions"], [middle])]
     precision, _ = fastest(at_middle, lambda translate: translate(lines))
     for_file = fastest([*product([precision], task["batches"])], lambda translate: translate(lines))
-    seconds, outputs = _timed(engine(*for_file), test)
+    seconds, outputs = _middle_pass(engine(*for_file), test, lines)
 
     for_one = fastest(at_middle, lambda translate: _one_by_one(translate, dev[:_TUNING_SINGLES]))
     spread = test[:: len(test) // _SINGLES][:_SINGLES]
+    singly, _ = _middle_pass(partial(_one_by_one, engine(*for_one)), spread, dev[:_TUNING_SINGLES])
     return {
         "file": {"choice": for_file, "seconds": seconds / len(test), "outputs": outputs},
-        "one": {
-            "choice": for_one[:1],
-            "seconds": _timed(_one_by_one, engine(*for_one), spread)[0] / len(spread),
-        },
+        "one": {"choice": for_one[:1], "seconds": singly / len(spread)},
     }
+
+
+def _middle_pass(
+    work: Callable[[list[str]], Any], lines: list[str], warm_up: list[str]
+) -> tuple[float, Any]:
+    """The median of three timings, or the only one where that is long enough to be steady."""
+    work(warm_up)
+    passes = [_timed(work, lines)]
+    if passes[0][0] < _STEADY_SECONDS:
+        passes += [_timed(work, lines) for _ in range(2)]
+    return sorted(passes, key=lambda timing: timing[0])[len(passes) // 2]
 
 
 def _one_by_one(translate: Translate, lines: list[str]) -> None:

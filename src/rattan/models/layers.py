@@ -9,6 +9,7 @@ from rattan.models.cells import Cell, CellState, Lstm, build_cell
 from rattan.runtime.dropout import Dropout
 from rattan.runtime.linear import Multiplying, joined
 from rattan.runtime.lstm_kernel import lstm_over_sequence, suits_lstm_kernel
+from rattan.runtime.machine import is_search_on_cpu
 from rattan.runtime.scan import scan
 from rattan.settings.schema import ModelSettings
 
@@ -34,6 +35,8 @@ class Layer(Multiplying):
         is_real: (time, batch); at padding, which comes last, the state stands still
         Returns the outputs (time, batch, width) and the last state.
         """
+        if is_real is not None and is_search_on_cpu(is_real) and is_real.all():
+            is_real = None
         cell, early = self.cell, self._dropped(inputs, *beside)
         start = state or cell.zero_state(inputs[0])
         pads_only_zeros = state is None or is_real is None

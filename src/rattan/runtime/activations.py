@@ -4,12 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rattan.runtime.machine import is_search_on_cpu
+
 # Elements of additive attention's hidden layer that stay in a core's cache.
 _HIDDEN_AT_ONCE = 1 << 17
 
 
 def tanh(inputs: Tensor) -> Tensor:
-    if _is_search_on_cpu(inputs):
+    if is_search_on_cpu(inputs):
         return torch.from_numpy(np.tanh(inputs.numpy()))
     return inputs.tanh()
 
@@ -20,7 +22,7 @@ def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
     queries: (batch, queries, width); keys: (batch, positions, width); vector: (width,)
     Returns (batch, queries, positions).
     """
-    if not _is_search_on_cpu(keys):
+    if not is_search_on_cpu(keys):
         return ((keys[:, None] + queries[:, :, None]).tanh() * vector).sum(dim=-1)
     sentences = max(1, _HIDDEN_AT_ONCE // (keys[0].numel() * queries.shape[1]))
     parts = zip(
@@ -28,7 +30,3 @@ def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
     )
     halves = torch.cat([twice.add(own, alpha=2).sigmoid_() @ vector for twice, own in parts])
     return halves.mul_(2).sub_(vector.sum())
-
-
-def _is_search_on_cpu(tensor: Tensor) -> bool:
-    return not torch.is_grad_enabled() and tensor.is_cpu and not torch.compiler.is_compiling()

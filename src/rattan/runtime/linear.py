@@ -130,6 +130,9 @@ def freeze(model: nn.Module, dtype: torch.dtype) -> None:
     """Prepare the weights as they are now for inference."""
     model.eval()
     set_precision(model, dtype)
+    for module in model.modules():
+        # nn.Module finds its parts only after a failed look-up, which one sentence's search feels.
+        vars(module).update(module.named_children())
     for table in _parts(model, TokenTable):
         table.set_frozen(True)
     for linear in _parts(model, Linear):

@@ -106,6 +106,11 @@ def precise(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
+def is_search_on_cpu(tensor: Tensor) -> bool:
+    """Whether its values are at hand, and neither autograd nor a tracer needs to see their use."""
+    return not torch.is_grad_enabled() and tensor.is_cpu and not torch.compiler.is_compiling()
+
+
 def _choose_device(name: str) -> torch.device:
     has_mps = torch.backends.mps.is_available()
     if name == "auto":

@@ -83,10 +83,24 @@ class PerSentence(NamedTuple):
         right = self.matrices if self.transposed else self.matrices.mT
         by_sentence = inputs.unflatten(0, (right.shape[0], -1))
         if torch.compiler.is_compiling():
+            if self.transposed and right.is_cpu and not torch.compiler.is_exporting():
+                return _weighted_rows(by_sentence, right)
             # One row a sentence is too little for a library kernel, and this form fuses.
             product = (precise(by_sentence[..., None]) * precise(right[:, None])).sum(dim=-2)
             return product.to(inputs.dtype).flatten(0, 1)
         return torch.bmm(by_sentence, right).flatten(0, 1)
+
+
+def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:
+    """(batch, beam, rows) by (batch, rows, width), as (batch * beam, width).
+
+    The compiler's own loop runs down the columns, and takes three times as long.
+    """
+    batch, rows, _ = matrices.shape
+    places = torch.arange(batch * rows).view(batch, 1, rows).expand_as(weights).flatten(0, 1)
+    return torch.nn.functional.embedding_bag(
+        places, matrices.flatten(0, 1), mode="sum", per_sample_weights=weights.flatten(0, 1)
+    )
 
 
 def suits_onednn(tensor: Tensor) -> bool:

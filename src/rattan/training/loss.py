@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.nn.functional import embedding, pad
 
+from rattan.runtime import compilation
 from rattan.runtime.linear import Linear, differentiable
 from rattan.runtime.machine import precise
 from rattan.runtime.products import Packed, matmul
@@ -86,6 +87,8 @@ class _CrossEntropy(Function):
         losses, feature_gradients = [], []
         # A bias is the weight of one more feature that is always 1, so one product serves both.
         weight_gradient = weight.new_zeros(width + (bias is not None), len(matrix))
+        # Uncompiled, a CPU first copies each addend whole into the format of the total.
+        add = compilation.compiled(_add) if features.is_cpu and compilation.is_on() else _add
         for part, part_labels, counts in zip(
             features.split(chunk), labels.split(chunk), is_label.split(chunk), strict=True
         ):
@@ -96,7 +99,7 @@ class _CrossEntropy(Function):
             if trains:
                 feature_gradients.append(matmul(logit_gradients, matrix))
                 rows = part.T if bias is None else torch.cat([part.T, part.new_ones(1, len(part))])
-                weight_gradient += matmul((rows * counts).contiguous(), logit_gradients)
+                add(weight_gradient, matmul((rows * counts).contiguous(), logit_gradients))
         if trains:
             feature_gradient = torch.cat(feature_gradients) * is_label[:, None]
             ctx.save_for_backward(feature_gradient, weight_gradient[:, :entries])
@@ -109,6 +112,10 @@ class _CrossEntropy(Function):
         of_weight, of_bias = (weight_gradient * scale).tensor_split([feature_gradient.shape[1]])
         bias_gradient = of_bias[0] if len(of_bias) else None
         return precise(feature_gradient) * scale, of_weight.T, bias_gradient, None, None, None
+
+
+def _add(total: Tensor, addend: Tensor) -> None:
+    total.add_(addend)
 
 
 def _loss_and_gradient(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

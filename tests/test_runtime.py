@@ -1,17 +1,21 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
+from rattan.data.batches import TIGHT
 from rattan.runtime import compilation
 from rattan.runtime.dropout import Dropout
 from rattan.runtime.graphs import rehearsal
-from rattan.runtime.linear import Linear, StepLinear, freeze, set_precision
+from rattan.runtime.linear import Linear, StepLinear, freeze, frozen, set_precision
 from rattan.runtime.machine import Machine
+from rattan.runtime.products import suits_onednn
 from rattan.runtime.scan import scan
 from rattan.training.learner import GRAPH_GRID, Learner, batch_loss
 from rattan.training.loss import summed_cross_entropy
-from tests.helpers import PAIRS, batch_of, gradients_of, random_network, take_step
+from tests.helpers import PAIRS, batch_of, gradients_of, name_of, random_network, take_step
 
 CPU = Machine(torch.device("cpu"), "float32", 1)
 
@@ -31,6 +35,51 @@ def test_lower_precisions_only_round(dtype, tolerance, attention):
     set_precision(network, dtype)
     found = flat(gradients_of(batch_loss(network, batch_of()), network))
     assert (found - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.skipif(not suits_onednn(torch.ones(1)), reason="needs oneDNN")
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"encoder_type": "uni", "attention": "none", "forget_bias": -0.5},
+        {"encoder_type": "bi", "num_layers": 4, "dropout": 0.3},
+        {
+            "encoder_type": "gnmt",
+            "attention_architecture": "gnmt",
+            "num_layers": 3,
+            "residual": True,
+        },
+    ],
+    ids=name_of,
+)
+@pytest.mark.parametrize(
+    ("pairs", "grid"), [(PAIRS, TIGHT), (PAIRS, GRAPH_GRID), (PAIRS[:1], TIGHT)]
+)
+def test_the_lstm_kernel_agrees_with_the_scan(variant, pairs, grid, monkeypatch):
+    kernel = Mock(wraps=torch.lstm)
+    monkeypatch.setattr(torch, "lstm", kernel)
+    results = []
+    for dtype in (torch.float64, torch.float32):
+        assert not kernel.called
+        network = random_network(dtype=dtype, **variant)
+        torch.manual_seed(0)
+        results.append(flat(gradients_of(batch_loss(network, batch_of(pairs, grid)), network)))
+    assert kernel.called
+    assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ["standard", "gnmt"])
+@torch.no_grad()
+def test_tokens_are_looked_up_only_while_the_weights_are_frozen(architecture):
+    network = random_network(dtype=torch.float32, attention_architecture=architecture)
+    for _ in range(2):
+        network.target_embedding.weight.mul_(-2)
+        expected = network(batch_of())
+        with frozen(network, torch.float32):
+            assert_close(network(batch_of()), expected)
+            network.target_embedding.weight.add_(1)
+            assert_close(network(batch_of()), expected)
+        assert not torch.allclose(network(batch_of()), expected)
 
 
 def test_loss_in_chunks_agrees_with_plain_cross_entropy():
@@ -63,6 +112,19 @@ def test_int8_is_close_and_ignores_batch_mates(rows, width):
     assert not torch.allclose(found, expected, rtol=1e-4)
     assert ((found - expected).norm(dim=1) < 0.03 * expected.norm(dim=1)).all()
     assert torch.equal(linear(torch.cat([inputs[:1], 50 * inputs[1:]]))[0], found[0])
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("size", [0, 1e-3, 1e3])
+def test_int8_multiplies_a_lone_row_as_it_does_one_of_many(has_bias, size):
+    torch.manual_seed(0)
+    linear = Linear(1024, 4096, bias=has_bias)
+    for parameter in linear.parameters():
+        nn.init.normal_(parameter)
+    freeze(linear, torch.int8)
+    inputs = size * torch.randn(2, 1024)
+    alone, among = linear(inputs[:1]), linear(inputs)[:1]
+    assert (alone - among).norm() <= 0.01 * among.norm()
 
 
 def test_a_map_called_twice_in_a_step_is_refused():

@@ -186,12 +186,14 @@ def test_sentences_that_wait_or_move_in_a_large_batch_come_to_no_harm(preset):
         assert together[place][0] == (alone[0].ids, pytest.approx(alone[0].score))
 
 
-def test_selecting_by_blocks_finds_the_largest():
+@pytest.mark.parametrize(("rows", "entries", "count"), [(5, 640, 10), (1, 640, 1), (5, 70, 10)])
+def test_selecting_finds_the_largest(rows, entries, count):
     generator = torch.Generator().manual_seed(0)
-    scores, offsets = (
-        torch.randn(40, 640, generator=generator),
-        torch.randn(8, 5, generator=generator),
-    )
-    sums, places = map(torch.from_numpy, largest(scores, offsets.numpy(), 10))
-    expected = (scores.view(8, 5, -1) + offsets[..., None]).flatten(1).topk(10)
-    assert torch.equal(places.gather(1, sums.argsort(descending=True)), expected.indices)
+    scores = torch.randn(8 * rows, entries, generator=generator)
+    offsets = torch.randn(8, rows, generator=generator)
+    offsets[:, 1:2] = -torch.inf
+    sums, places = map(torch.from_numpy, largest(scores, offsets.numpy(), count))
+    expected = (scores.view(8, rows, -1) + offsets[..., None]).flatten(1).topk(count)
+    ranked = sums.sort(descending=True)
+    assert torch.equal(ranked.values, expected.values)
+    assert torch.equal(places.gather(1, ranked.indices), expected.indices)

@@ -138,3 +138,16 @@ assert "torch" not in sys.modules and "matplotlib" not in sys.modules
 """
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
     assert shown.count(b"usage: rattan") == 1 + len(helps)
+
+
+def test_languages_that_contradict_the_files_names_are_refused(command, corpus, tmp_path):
+    outcome = command("train", "--train", *corpus["train"], "--src", "vi", "--out", tmp_path)
+    assert outcome.is_one_line_error("the other way round")
+
+
+@pytest.mark.parametrize("output", ["input.csv", "output.xlsx"])
+def test_an_output_that_would_do_harm_is_refused(command, model_folder, tmp_path, output):
+    source = write_lines(tmp_path / "input.csv", ["Hello."])
+    outcome = command("translate", model_folder, source, "-o", tmp_path / output)
+    assert outcome.is_one_line_error("choose another name")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["Hello.\n"]

@@ -15,6 +15,7 @@ from torch.testing import assert_close
 import rattan
 from rattan.models.network import Network
 from rattan.models.tensor_files import read_tensors
+from rattan.training.learner import Learner
 from tests.helpers import TINY, as_flags, metrics_of, train
 
 EXACT = {"dropout": 0, "precision": "float32", "optimizer": "sgd", "learning_rate": 0.3}
@@ -128,6 +129,25 @@ def test_a_batch_that_does_not_fit_goes_in_parts(tmp_path, corpus, monkeypatch):
     with_memory_for(monkeypatch, 0)
     with pytest.raises(rattan.RattanError, match="lower --src-max-len"):
         train(corpus, tmp_path / "none")
+
+
+def test_compiling_makes_do_with_a_batch_that_fits(tmp_path, corpus, monkeypatch):
+    rows = []
+
+    def trial(learner, batch):
+        rows.append(len(learner.network(batch)[0]))
+        return "no compiler"
+
+    with_memory_for(monkeypatch, 5)
+    monkeypatch.setattr(Learner, "compile", trial)
+    train(corpus, tmp_path, compile="on", num_train_steps=2)
+    assert rows == [4]
+
+
+def test_a_model_too_large_for_memory_is_explained(tmp_path, corpus, monkeypatch):
+    monkeypatch.setattr(Network, "initialise", lambda _: torch.empty(1 << 50))
+    with pytest.raises(rattan.RattanError, match="lower --num-units"):
+        train(corpus, tmp_path)
 
 
 def test_accumulated_batches_make_the_update_of_one_large_batch(tmp_path, corpus):

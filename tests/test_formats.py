@@ -6,6 +6,7 @@ import io
 import json
 import unicodedata
 import zipfile
+from itertools import cycle
 from xml.sax.saxutils import escape
 
 import openpyxl
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from rattan import RattanError
 from rattan.data.corpus import Corpus
+from rattan.syntax.files import read_sentences
 from rattan.text.formats.bitext import one_line
 from rattan.text.languages import Languages
 from tests.helpers import TINY, as_flags, write_lines
@@ -162,6 +164,34 @@ def test_titles_are_told_from_untranslated_rows(tmp_path, above, below, kept_abo
     assert read(tmp_path, "a.csv", content) == [*alone(kept_above), *PAIRS, *alone(below)]
 
 
+@pytest.mark.parametrize(
+    "header", [("key", "en"), ("Context", "English"), ("Key", "Source"), ("url", "text")]
+)
+def test_a_lone_heading_finds_its_column(tmp_path, header):
+    rows = [(f"Seen on page {place}", source) for place, (source, _) in enumerate(PAIRS)]
+    (tmp_path / "a.csv").write_text(delimited([header, *rows]), "utf-8")
+    assert [*read_sentences(tmp_path / "a.csv", Languages("en", "vi"))] == [one for _, one in rows]
+
+
+@pytest.mark.parametrize("header", [[], [("Key", "English", "VN")]])
+def test_dotted_keys_are_not_a_side(tmp_path, header):
+    rows = [(f"menu.{name}", *pair) for name, pair in zip(cycle(["open", "save"]), PAIRS)]
+    assert read(tmp_path, "a.csv", delimited([*header, *rows])) == PAIRS
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.csv", "\n".join), ("a.json", json.dumps)])
+def test_a_list_of_sentences_is_read_whole(tmp_path, name, write):
+    lines = ["Hello, how are you?", "If it rains, we stay home.", "Thank you.", "Yes, 1,000."]
+    (tmp_path / name).write_text(write(lines))
+    assert [*read_sentences(tmp_path / name, Languages("en", "vi"))] == lines
+
+
+def test_a_half_translated_unit_is_no_pair(tmp_path):
+    unit = "<trans-unit><source>A. B.</source><target><mrk mid='1'>C.</mrk>%s</target></trans-unit>"
+    units = unit % "<mrk mid='2'/>" + unit % " <mrk mid='2'>D.</mrk>"
+    assert read(tmp_path, "a.xlf", f"<xliff>{units}</xliff>") == [("A. B.", ""), ("A. B.", "C. D.")]
+
+
 def test_a_heading_can_be_chosen_by_name(tmp_path):
     content = "source,output,reference\nOh a,Oh b,Oh c\n"
     assert read(tmp_path, "a.csv", content, None, "reference") == [("Oh a", "Oh c")]
@@ -189,6 +219,7 @@ def test_inline_codes_go_and_their_text_stays(tmp_path):
         ("a.txt", "One side.\nOnly.\n", "only one side"),
         ("a.jsonl", '{"en": "a", "vi": "b"}\n{"en": \n', "line 2"),
         ("a.xlsx", "not a workbook", "not an xlsx"),
+        ("a.json", json.dumps({f"key{n}": f"Text {n}" for n in range(30)}), "is one record"),
         ("a.xls", "old", "save it as"),
         ("a.tmx", tmx([("a & b", "c")]), "not well-formed"),
         ("a.tmx", tmx([("a", "b", "c")], codes=("en", "vi-VN", "vi-US")), "vi-us or vi-vn"),

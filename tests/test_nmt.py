@@ -106,6 +106,28 @@ def test_inference(trained, command, corpus, tmp_path):
     assert output.read_text().count("\n") == 40
 
 
+def test_inference_has_the_saved_hparams_but_its_own_search(trained, command, corpus, tmp_path):
+    flags = [one for one in trained[1] if "hparams" not in one]
+    own = ["--tgt_max_len_infer=1", "--metrics=rouge", "--num_train_steps=2", "--src_max_len=0"]
+    command("nmt", *flags, *own, f"--out_dir={tmp_path}")
+    assert rattan.info(tmp_path)["settings"]["num_buckets"] == 5
+    (tmp_path / "checkpoint.safetensors").unlink()
+    (tmp_path / "translate.ckpt-2-copy.safetensors").touch()
+    files = [
+        f"--inference_input_file={corpus['dev'][0]}",
+        f"--inference_ref_file={corpus['dev'][1]}",
+    ]
+
+    def sampled(seed):
+        search = ["--infer_mode=sample", "--sampling_temperature=1", f"--random_seed={seed}"]
+        output = f"--inference_output_file={tmp_path / 'output'}"
+        assert command("nmt", f"--ckpt={tmp_path}", *files, output, *search).out.startswith("rouge")
+        return (tmp_path / "output").read_text()
+
+    assert sampled(7) == sampled(7) != sampled(8)
+    assert len(sampled(7).split()) > 40
+
+
 @pytest.mark.parametrize(
     "flag", ["--language_model", "--num_sampled_softmax=5", "--unit_type=nas", "--made_up=1"]
 )

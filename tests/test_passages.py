@@ -23,6 +23,10 @@ MARKS = [
     "%s",
     "%1$d",
     "page_{n}_of_%d.html",
+    "%.1f%%",
+    "%2",
+    "{h}:{m}",
+    "https://a.org/Москва",
     "<a href=/b download>",
     "https://a.org/b?c=1&d",
 ]
@@ -100,6 +104,7 @@ def test_marks_come_through_in_their_order(model, words):
         ("%s has %d cats", "12 chats pour 11", [2, 3, 1, 0], "%s chats pour %d"),
         ("a_%s.txt has %d", "12 dans 11", [2, 1, 0], "a_%s.txt dans %d"),
         ("hi <b>{name}</b> !", "salut 70 !", [0, 1, 2], "salut <b>{name}</b> !"),
+        ("{a} has 1,000 cats", "a 1000 chats", [1, 2, 5], "{a} a 1000 chats"),
         ("see www.a.org now", "vois maintenant", [0, 2], "vois maintenant"),
     ],
 )
@@ -111,6 +116,43 @@ def test_marks_follow_attention(source, output, attends_to, expected):
     )
     assert found.replace("www.a.org ", "") == expected
     assert ("www.a.org" in found) == ("www.a.org" in source)
+
+
+@pytest.mark.parametrize(
+    ("line", "seen"),
+    [
+        ("<li>one</li><li>two</li>", "one two"),
+        ("is 10<sup>6</sup>", "is 10 6"),
+        ("<b>W</b>e", "We"),
+    ],
+)
+def test_taking_tags_out_joins_only_the_parts_of_a_word(line, seen):
+    assert protect(line, []).text == seen
+
+
+def test_what_has_no_letters_stays_as_it_is(model):
+    [plain] = model.translate(["Where is my bag?"])
+    lines = ["* * *", "2024", "1. Where is my bag?"]
+    assert model.translate(lines) == ["* * *", "2024", f"1. {plain}"]
+
+
+def test_attention_keeps_marks_too(model):
+    line = "Where is <b>my</b> bag, {name}?"
+    assert [model.attention(line).translation] == model.translate([line])
+
+
+def test_xliff_is_filled_by_segment_and_keeps_its_lines(tmp_path, model):
+    bag, segment = "Where is my bag?", "<mrk mtype='seg' mid='{}'>{}</mrk>".format
+    job = (
+        f"<xliff><trans-unit><source/><seg-source>{segment(1, bag)}{segment(2, bag)}</seg-source>"
+        f"<target>{segment(1, 'Mine')}{segment(2, '%s')}</target></trans-unit>"
+        f"<trans-unit xml:space='preserve'><source>{bag}\n\n{bag}</source><target>%s</target>"
+        "</trans-unit></xliff>"
+    )
+    (tmp_path / "job.xlf").write_bytes((job % ("", "")).encode())
+    assert model.translate_xliff(tmp_path / "job.xlf", tmp_path / "done.xlf") == 2
+    [text] = model.translate([bag])
+    assert (tmp_path / "done.xlf").read_bytes().decode() == job % (text, f"{text}\n\n{text}")
 
 
 def test_ordinary_text_has_no_marks():

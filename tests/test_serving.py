@@ -72,6 +72,14 @@ def test_a_published_client_works(address, model, monkeypatch):
     assert client.languages()[0] == {"code": "en", "name": "English", "targets": ["vi"]}
 
 
+def test_a_form_is_utf8_whether_or_not_it_is_percent_encoded(address):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    for text in ("{Zürich}".encode(), b"%7BZ%C3%BCrich%7D"):
+        answer = ask(f"{address}/translate", b"source=en&target=vi&q=" + text, **form)
+        assert answer == (200, {"translatedText": "{Zürich}"})
+    assert ask(f"{address}/translate", b"source=en&target=vi&q=Z\xfcrich", **form)[0] == 400
+
+
 def test_lists_lines_html_detection_and_alternatives(address, model):
     [text], url = model.translate([BAG]), f"{address}/translate"
     _, answer = ask(url, {"q": [f"{BAG}\n\n{BAG}", ""], "source": "auto", "target": "vi-VN"})

@@ -14,6 +14,7 @@ from rattan.data.corpus import Corpus
 from rattan.text.lines import language_of, normalise, read_lines
 from rattan.text.moses import MosesStyle, looks_tokenised
 from rattan.text.subwords import Subwords
+from rattan.text.tokeniser import Tokeniser
 from rattan.text.vocabulary import UNKNOWN
 from rattan.text.words import Words, count_words, join_plain_text, split_plain_text
 from tests.helpers import write_lines
@@ -166,3 +167,10 @@ def test_tokenising_twice_does_no_harm(plain, tokenised):
 def test_a_detached_escape_outweighs_an_attached_stop():
     line = "Let &apos;s go to example.com."
     assert ENGLISH.tokenise(line) == line
+
+
+@pytest.mark.parametrize("known", ["we can 't", "we can ’ t"])
+def test_a_curly_apostrophe_is_read_as_the_corpus_has_it(known):
+    style = MosesStyle(language="en", escaped=False, lowercased=False)
+    tokeniser = Tokeniser(Words(known.split(), plain_text=False), style)
+    assert tokeniser.split("we can’t") == known.split()

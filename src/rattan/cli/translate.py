@@ -56,6 +56,8 @@ def run(options: dict[str, Any]) -> None:
 
     file, output, with_scores = map(options.pop, ("file", "output", "scores"))
     wanted = take_languages(options)
+    if (suffix := Path(output).suffix.lower()) in (".zip", ".xlsx", ".tmx"):
+        raise RattanError(f"-o writes lines of text or XLIFF, not {suffix}: choose another name")
     if format_of(Path(output)) in XLIFF:
         if options.pop("n") != 1 or with_scores or file == "-":
             raise RattanError(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rattan.data.encoded import EncodedCorpus, Sentences
-from rattan.settings.schema import Settings
+from rattan.settings.schema import NO_LIMIT, Settings
 from rattan.syntax.schedules import (
     Constituents,
     Dependencies,
@@ -114,7 +114,8 @@ class BatchOrder:
         # does not mix the longest sources with the shortest.
         self._sort_keys: tuple[Integers, ...] = (np.where(target % 2, source, -source), target)
         if settings.num_buckets:
-            width = -(-settings.src_max_len // settings.num_buckets)
+            longest_source = settings.src_max_len
+            width = 10 if longest_source == NO_LIMIT else -(-longest_source // settings.num_buckets)
             buckets = (self._lengths // width).clip(max=settings.num_buckets)
             longest = np.zeros(buckets.max() + 1, np.int64)
             np.maximum.at(longest, buckets, self._lengths)

@@ -115,8 +115,8 @@ class Codec:
         """Parse those that are plain text."""
         assert self.syntax
         lines = [line for line in sentences if line and isinstance(line, str)]
-        if self.source.moses and not tokenized:
-            lines = [self.source.moses.tokenise(line) for line in lines]
+        if not tokenized:
+            lines = [*map(self.source.styled, lines)]
         parsed: Iterator[Tree] = iter(())
         if lines:
             has_tokens = tokenized or self.source.moses is not None

@@ -83,6 +83,11 @@ class Corpora(NamedTuple):
         wanted: Languages = UNNAMED,
     ) -> Self:
         mixture = Mixture.open(train, wanted)
+        if not mixture.first.is_one_file and _turns_round(wanted, mixture.first.languages):
+            raise RattanError(
+                f"{' and '.join(map(str, mixture.first.paths))} are the other way round from --src "
+                "and --tgt: give the source first"
+            )
         wanted = wanted.otherwise(mixture.first.languages)
         corpora = cls(
             mixture,
@@ -136,3 +141,7 @@ def _are_several(given: Files | Sequence[Files]) -> bool:
     if isinstance(given, str | os.PathLike):
         return False
     return not all(isinstance(part, str | os.PathLike) for part in given)
+
+
+def _turns_round(wanted: Languages, named: Languages) -> bool:
+    return any(wanted) and wanted.otherwise(Languages(named.tgt, named.src)).reverses(named)

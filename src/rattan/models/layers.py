@@ -13,6 +13,9 @@ from rattan.runtime.machine import is_search_on_cpu
 from rattan.runtime.scan import scan
 from rattan.settings.schema import ModelSettings
 
+# So many rows make a full-speed product, and all steps' drives at once would outgrow the cache.
+_ROWS_TO_PROJECT_BY_STEP = 64
+
 
 class Layer(Multiplying):
     def __init__(self, cell: Cell, dropout: float, *, residual: bool = False) -> None:
@@ -35,8 +38,6 @@ class Layer(Multiplying):
         is_real: (time, batch); at padding, which comes last, the state stands still
         Returns the outputs (time, batch, width) and the last state.
         """
-        if is_real is not None and is_search_on_cpu(is_real) and is_real.all():
-            is_real = None
         cell, early = self.cell, self._dropped(inputs, *beside)
         start = state or cell.zero_state(inputs[0])
         pads_only_zeros = state is None or is_real is None
@@ -45,9 +46,7 @@ class Layer(Multiplying):
                 joined(early), cell.weights_for_kernel(), start, is_real, reverse=reverse
             )
         else:
-            is_real = None if is_real is None else is_real[..., None].to(start[0].dtype)
-            drives = cell.project(*early)
-            state, outputs = scan(_step, cell, start, (drives, is_real), reverse=reverse)
+            state, outputs = _scanned(cell, start, early, is_real, reverse=reverse)
         return (outputs + inputs if self.residual else outputs), state
 
     def drives(self, *early: Tensor) -> Tensor:
@@ -112,6 +111,23 @@ def build_stack(
             for index, width in enumerate(input_widths)
         ]
     )
+
+
+def _scanned(
+    cell: Cell, state: CellState, early: list[Tensor], is_real: Tensor | None, *, reverse: bool
+) -> tuple[CellState, Tensor]:
+    is_search = is_search_on_cpu(state[0])
+    if is_real is not None:
+        is_real = None if is_search and is_real.all() else is_real[..., None].to(state[0].dtype)
+    if is_search and len(state[0]) >= _ROWS_TO_PROJECT_BY_STEP:
+        return scan(_projecting_step, cell, state, (joined(early), is_real), reverse=reverse)
+    return scan(_step, cell, state, (cell.project(*early), is_real), reverse=reverse)
+
+
+def _projecting_step(
+    cell: Cell, state: CellState, early: Tensor, is_real: Tensor | None
+) -> tuple[CellState, Tensor]:
+    return _step(cell, state, cell.project(early), is_real)
 
 
 def _step(

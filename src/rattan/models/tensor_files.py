@@ -1,6 +1,7 @@
 """Tensors on disk, as safetensors with a JSON note in the header."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,16 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], notes: Mapping[str, An
     # One key, because safetensors orders several at random and equal runs should give equal files.
     header = {"rattan": json.dumps(notes)}
     with atomic_path(path) as draft:
+        # safetensors drafts under a random name, which after a kill only its place would identify.
+        scratch = draft.with_name(".safetensors.partial")
+        scratch.mkdir(exist_ok=True)
         try:
-            safetensors.torch.save_file(on_cpu, draft, header)
+            safetensors.torch.save_file(on_cpu, scratch / path.name, header)
+            (scratch / path.name).replace(draft)
         except SafetensorError as error:
             raise RattanError(f"cannot write {path}: {error}") from error
+        finally:
+            shutil.rmtree(scratch)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ from rattan.errors import RattanError, RattanWarning, suggestion
 from rattan.files import write_atomically
 from rattan.models.folder import ModelFolder
 from rattan.settings.resolve import validate
-from rattan.settings.schema import Group
+from rattan.settings.schema import NO_LIMIT, Group
 
 Metric = Literal["bleu", "rouge", "accuracy", "word_accuracy"]
 
@@ -24,7 +24,7 @@ SHARED = (
     *("learning_rate", "warmup_steps", "warmup_scheme", "decay_scheme", "num_train_steps"),
     *("max_gradient_norm", "batch_size", "num_buckets", "random_seed", "src", "tgt"),
     *("vocab_prefix", "embed_prefix", "share_vocab", "src_max_len", "tgt_max_len"),
-    *("steps_per_stats", "steps_per_external_eval", "device", "threads", "precision"),
+    *("steps_per_stats", "steps_per_external_eval", "device", "threads", "precision", "minutes"),
 )
 SEARCH = (
     *("infer_mode", "beam_width", "length_penalty_weight", "coverage_penalty_weight"),
@@ -43,11 +43,15 @@ _DERIVED = (
     *("num_enc_emb_", "num_dec_emb_", "num_encoder_res", "num_decoder_res", "num_residual_"),
     "inference_indices",
 )
-_NO_LIMIT = 1_000_000
+_SEARCH_DEFAULTS = {
+    "infer_mode": "greedy",
+    **dict.fromkeys(("length_penalty_weight", "coverage_penalty_weight"), 0.0),
+    **dict.fromkeys(("tgt_max_len_infer", "infer_batch_size")),
+}
 
 
 class Run(Group):
-    """The flags that are not Rattan's settings."""
+    """The flags that this package reads itself."""
 
     out_dir: Path | None = None
     train_prefix: str | None = None
@@ -71,6 +75,7 @@ class Run(Group):
     num_translations_per_input: int = Field(default=1, ge=1)
     jobid: int = Field(default=0, ge=0)
     num_workers: int = Field(default=1, ge=1)
+    random_seed: int | None = None
 
     @field_validator("metrics", "inference_list", mode="before")
     @classmethod
@@ -78,13 +83,13 @@ class Run(Group):
         return value.lower().split(",") if isinstance(value, str) else value
 
 
-NAMES = (*SHARED, *SEARCH, *Run.model_fields, *TENSORFLOW_ONLY, *UNSUPPORTED)
+NAMES = [*dict.fromkeys((*SHARED, *SEARCH, *Run.model_fields, *TENSORFLOW_ONLY, *UNSUPPORTED))]
 # These are the command's own each time, whatever the folder's hparams say.
 _NEVER_SAVED = {
     *("device", "threads", "precision", "out_dir", "hparams_path", "override_loaded_hparams"),
     *("ckpt", "jobid", "num_workers", "inference_input_file", "inference_output_file"),
     *("inference_ref_file", "inference_list", "src_max_len_infer", "num_translations_per_input"),
-    *SEARCH,
+    *("minutes", *SEARCH),
 }
 
 
@@ -98,8 +103,9 @@ class Hparams:
             }
         self.values = _usable(values)
         self.run = self._run()
-        if self.run.out_dir and ModelFolder(self.run.out_dir).checkpoint_path.exists():
-            self._take_saved(self.run.out_dir / "hparams")
+        out = None if self.run.inference_input_file else self.run.out_dir
+        if out and ModelFolder(out).checkpoint_path.exists():
+            self.take_saved(out)
 
     def settings(self) -> dict[str, Any]:
         """For `rattan.train`."""
@@ -108,25 +114,24 @@ class Hparams:
         chosen |= {name: self.values[name] for name in SHARED if name in self.values}
         for name in ("src_max_len", "tgt_max_len"):
             if str(chosen.get(name)) == "0":
-                chosen |= {name: _NO_LIMIT, "num_buckets": 0}
+                chosen[name] = NO_LIMIT
         if str(chosen.get("steps_per_external_eval", 0)) == "0":
             rows = str(chosen.get("steps_per_stats", 100))
             chosen["steps_per_external_eval"] = 50 * int(rows) if rows.isdecimal() else 1
         return chosen
 
     def search(self) -> dict[str, Any]:
-        chosen = {"infer_mode": "greedy"} | {
+        """What is not given has its default, whatever the model was trained with."""
+        chosen: dict[str, Any] = _SEARCH_DEFAULTS | {
             name: self.values[name] for name in SEARCH if name in self.values
         }
         if chosen["infer_mode"] != "sample":
             chosen.pop("sampling_temperature", None)
         if chosen["infer_mode"] != "beam_search" and str(chosen.get("beam_width", 0)) != "0":
             notice("as in tensorflow/nmt, beam_width does nothing without --infer_mode=beam_search")
-        return {
-            name: value
-            for name, value in chosen.items()
-            if (name, str(value)) != ("tgt_max_len_infer", "0")
-        }
+        if str(chosen["tgt_max_len_infer"]) == "0":
+            chosen["tgt_max_len_infer"] = None
+        return chosen
 
     def save(self, out: Path, best: Mapping[str, float]) -> None:
         kept = {name: value for name, value in self.values.items() if name not in _NEVER_SAVED}
@@ -136,12 +141,13 @@ class Hparams:
         own = {name: value for name, value in self.values.items() if name in Run.model_fields}
         return validate(Run, own, spell=lambda name: f"--{name}")
 
-    def _take_saved(self, path: Path) -> None:
-        if not path.exists():
+    def take_saved(self, folder: Path) -> None:
+        if not (path := folder / "hparams").exists():
             return
         saved = _usable(_read(path))
         if not self.run.override_loaded_hparams:
             fixed = self.values.keys() - _NEVER_SAVED - {"subword_option"}
+            fixed -= {"random_seed"} if self.run.inference_input_file else set()
             overruled = [
                 name for name in sorted(fixed) if str(self.values[name]) != str(saved.get(name))
             ]

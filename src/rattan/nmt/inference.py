@@ -19,6 +19,8 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def infer(hparams: Hparams) -> None:
+    folder, weights = find_weights(hparams.run.ckpt, hparams.run.out_dir)
+    hparams.take_saved(folder)
     run, search = hparams.run, hparams.search()
     if run.inference_input_file is None or run.inference_output_file is None:
         raise RattanError("--inference_input_file needs --inference_output_file")
@@ -26,7 +28,7 @@ def infer(hparams: Hparams) -> None:
         raise RattanError(
             "--jobid must be below --num_workers, which --inference_list needs to be 1"
         )
-    translator = open_model(hparams, *find_weights(run.ckpt, run.out_dir))
+    translator = open_model(hparams, folder, weights)
     lines, output = list(read_lines(run.inference_input_file)), run.inference_output_file
     if beyond := [number for number in run.inference_list if not 0 <= number < len(lines)]:
         raise RattanError(
@@ -71,9 +73,8 @@ def open_model(hparams: Hparams, folder: Path, weights: Path) -> Translator:
 def translated(
     translator: Translator, lines: Sequence[str], run: Run, search: Mapping[str, Any], n: int = 1
 ) -> list[str]:
-    found = translator.stream(
-        [_cut(line, run) for line in lines], n, tokenized=True, scored=False, **search
-    )
+    options = {"tokenized": True, "scored": False, "random_seed": run.random_seed, **search}
+    found = translator.stream([_cut(line, run) for line in lines], n, **options)
     return [unsegmented(text, run.subword_option) for each in found for text, _ in each]
 
 

@@ -14,8 +14,10 @@ _STEM, _SUFFIX = "translate.ckpt", ".safetensors"
 
 def snapshots_in(folder: Path) -> list[Path]:
     """The latest last."""
-    paths = folder.glob(f"{_STEM}-[0-9]*{_SUFFIX}")
-    return sorted(paths, key=lambda path: int(path.stem.rpartition("-")[2]))
+    steps = {path: path.stem[len(_STEM) + 1 :] for path in folder.glob(f"{_STEM}-*{_SUFFIX}")}
+    return sorted(
+        (path for path in steps if steps[path].isdecimal()), key=lambda path: int(steps[path])
+    )
 
 
 def write_snapshot(folder: Path, step: int, weights: dict[str, Tensor], keep: int) -> Path:

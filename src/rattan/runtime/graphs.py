@@ -1,5 +1,6 @@
 """CUDA graphs: a GPU runs a recurrent step far faster than Python can launch its kernels."""
 
+import gc
 import math
 import threading
 from collections import Counter
@@ -81,9 +82,24 @@ class Replayer(Generic[Nested, Result]):
             with torch.cuda.stream(self._stream):
                 self._function(argument)
             torch.cuda.current_stream().wait_stream(self._stream)
-            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+            with (
+                _no_collecting(),
+                torch.cuda.graph(graph, self._pool, self._stream, "thread_local"),
+            ):
                 result = self._function(argument)
         return graph, argument, result
+
+
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """The collector may free an old graph, which would ruin a capture that is under way."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _shapes(nested: Any) -> Hashable:

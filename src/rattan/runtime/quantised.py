@@ -1,7 +1,8 @@
 """Products in int8, for search on a CPU.
 
-Each row of the weights and of the inputs has its own scale, so batch mates never affect a result.
-Of the three kernels, the packed one is the fastest but the slowest to call.
+Each row of the weights and of the inputs has its own scale, so batch mates' values never affect a
+result. Their number chooses among three kernels, which round differently: the packed one is the
+fastest, but the slowest to call.
 """
 
 import math

@@ -1,11 +1,13 @@
 """Work that depends on a token alone, which search looks up rather than does at every step."""
 
+import threading
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 _MOST_NUMBERS = 1 << 25
+_FILLING = threading.Lock()
 
 
 class TokenTable(nn.Module):
@@ -24,6 +26,7 @@ class TokenTable(nn.Module):
         """`function(ids)`, which maps (time, rows) to (time, rows, width)."""
         if not self._is_in_use:
             return function(ids)
-        if self._rows is None:
-            self._rows = function(torch.arange(self._entries, device=ids.device)[None])[0]
+        with _FILLING:
+            if self._rows is None:
+                self._rows = function(torch.arange(self._entries, device=ids.device)[None])[0]
         return torch.embedding(self._rows, ids)

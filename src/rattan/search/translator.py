@@ -172,7 +172,11 @@ class Translator:
         """Translate one sentence, and give the attention of each step. Options as in `stream`."""
         settings = with_search(self.settings, search)
         _check_request(1, random_seed, settings)
+        passages, protected = passages_of(self.codec, settings, tokenized=tokenized), Protected("")
         sentence = checked(sentence)
+        if isinstance(sentence, str):
+            protected = passages.protected(sentence)
+            sentence = protected.text.strip()
         sources = self.codec.read([sentence], tokenized=tokenized)
         [source] = sources.tokens
         if not 1 <= len(source) <= _MOST_TOKENS_TO_ALIGN:
@@ -190,9 +194,7 @@ class Translator:
             names,
             target=self.codec.target.names(ids + [END] * int(has_ended)),
             weights=weights.tolist(),
-            translation=passages_of(self.codec, settings, tokenized=tokenized).written(
-                Protected(""), ids_of(source), ids, on_words(names, weights)
-            ),
+            translation=passages.written(protected, ids_of(source), ids, on_words(names, weights)),
         )
 
     def search(

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import secrets
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlencode
 
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
@@ -55,6 +56,13 @@ async def _fields(request: Request) -> dict[str, Any]:
             return {**json.loads(body)}
         except (ValueError, TypeError, RecursionError):
             raise HTTPException(400, "invalid request: the body is not a JSON object") from None
+
+    if "multipart" not in request.headers.get("content-type", ""):
+        # Starlette would read what is not percent-encoded, as from `curl -d`, as Latin-1.
+        try:
+            body = urlencode(parse_qsl(body.decode(), True, errors="strict")).encode()
+        except UnicodeDecodeError:
+            raise HTTPException(400, "invalid request: the form is not UTF-8") from None
 
     async def replay() -> Message:
         return {"type": "http.request", "body": body}

@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, m
 # tensorflow/nmt spells "none" as an empty string.
 _EmptyIsNone = BeforeValidator(lambda value: value or "none")
 
+NO_LIMIT = 1_000_000
+"""As a length, which no line can pass."""
 STACKED_ENCODERS = ("uni", "bi", "gnmt")
 _BIGRU_ENCODERS = ("bigru", "constituency", "dependency", "dependency_sequences")
 
@@ -353,7 +355,7 @@ class SearchSettings(Group):
     copy_unknown: bool = True
     """A whole-word model with attention writes the source word that it attends to, not <unk>."""
     tgt_max_len_infer: int | None = Field(default=None, ge=1)
-    """Longest output, in tokens. Unset: twice the sentence's source tokens, plus 10."""
+    """Longest output of each sentence or part, in tokens. Unset: twice its source's, plus 10."""
     infer_batch_size: int | None = Field(default=None, ge=1)
     """Most sentences translated at once. Unset: as many as suit the device."""
 

@@ -25,11 +25,13 @@ _LANGUAGE_CODE = regex.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
 _NOT_LANGUAGES = {
     *("conllu", "ptb", "txt", "xml", "sgm", "sgml", "csv", "tsv", "tab", "tmx", "xlf", "xlsx"),
     *("json", "jsonl", "zip", "src", "tgt", "trg", "tok", "raw", "dev", "ref", "out"),
+    *("bpe", "spm"),
 }
 _BESIDE_THE_TEXT = regex.compile(r"(?i)/$|(^|/)([._]|readme|licen[cs]e)")
 _NOT_UNICODE = regex.compile(r"[\0\ud800-\udfff]")
 # Under the longest line, so that only the first line of a block can be too long.
 _BYTES_AT_ONCE = 1 << 16
+_ENCRYPTED = 1
 
 
 def normalise(line: str) -> str:
@@ -124,6 +126,8 @@ def format_of(path: Path) -> str:
 
 
 def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
+    if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
+        raise RattanError(f"{path} has a password: unpack it, and give the file to read")
     names = [name for name in archive.namelist() if not _BESIDE_THE_TEXT.search(name)]
     if len(names) != 1:
         raise RattanError(f"{path} holds {len(names)} files: unpack it, and give those to read")

@@ -17,23 +17,25 @@ Kind = Literal["opening", "closing", "lone", "word"]
 # Any word would do as an attribute without a value, but then "a <b or c> d" would have a tag.
 _SWITCH = "download|disabled|checked|selected|hidden|required|readonly|open|controls|async|defer"
 _VALUE = r"""(?:"[^"<]*+"|'[^'<]*+'|(?:[^\s"'<>/]|/(?!>))++)"""
-_ATTRIBUTE = rf"\s++(?:[\w:.-]++\s*+=\s*+{_VALUE}|(?:{_SWITCH})\b)"
+_ATTRIBUTE = rf"\s++(?:[\w:.-]++\s*+=\s*+{_VALUE}|(?:{_SWITCH}|data-[\w-]++)\b)"
 _TAG = rf"</?(?!unk>)[A-Za-z\d{OWN_TAG}][\w:.-]*+(?:{_ATTRIBUTE})*+\s*+/?>"
-PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:l{0,2}[diux]|[sfgcr@])"
+PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:(?:l{0,2}|z)[diux]|[sfgcrX@])"
 # Before a unit, as in "%ds", but not in a word, as in "a %discount".
 _BEFORE_NO_WORD = r"(?!\p{Ll}{3})"
 _BRACES = r"[$%]?\{\{[^{}]{1,80}\}\}|[$%]?\{[^{}\s]{0,80}\}"
+# In these scripts the sentence goes on after an address without a space.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]"
 _ADDRESS = (
     r"""(?<![A-Za-z])(?:(?:https?|ftp)://|www\.)"""
-    rf"""(?:\([!-~--[()]]*+\)|(?!\{{{OWN_TAG})[!-~--["<>()]]|\p{{Latin}})+"""
+    rf"""(?:\([!-~--[()]]*+\)|(?!\{{{OWN_TAG})[!-~--["<>()]]|[\p{{L}}--{_UNSPACED}])+"""
     r"(?<![.,;:!?'\]])"
     r"|(?<![A-Za-z\d.+_-])[A-Za-z\d.+_-]++@[A-Za-z\d-]++(?:\.[A-Za-z\d-]++)+"
 )
-_PLACEHOLDER = rf"(?:{_BRACES}|(?<!\d){PRINTF}{_BEFORE_NO_WORD})"
-# A name that is built round one, such as "page_{n}.html", stays whole.
+_PLACEHOLDER = rf"(?:{_BRACES}|(?<!\d)(?:{PRINTF}{_BEFORE_NO_WORD}|%[1-9]\b|%%))"
+# A name that is built round one, such as "page_{n}.html" or "%d/%d", stays whole.
 _NAME = (
     rf"(?:(?<![A-Za-z\d_])(?:[A-Za-z\d]++_)++)?{_PLACEHOLDER}"
-    rf"(?:_{_PLACEHOLDER}|_[A-Za-z\d]++|\.[a-z][a-z\d]{{1,3}}\b)*+"
+    rf"(?:[_/:]{_PLACEHOLDER}|%%|_[A-Za-z\d]++|\.[a-z][a-z\d]{{1,3}}\b)*+"
 )
 _MARK = regex.compile(rf"(?P<tag>{_TAG})|{_NAME}|{_ADDRESS}", regex.VERSION1)
 _MAY_HAVE_MARKS = regex.compile(r"[<{%@]|://|www\.")
@@ -63,14 +65,18 @@ def masked(line: str) -> str:
     return _MARK.sub(lambda found: _MASKS[_kind(found)] * len(found[0]), line)
 
 
+def verbatim(sentence: str) -> Protected:
+    """With nothing to translate: it all stays as it is."""
+    return Protected("", (Mark(sentence, "word", 0, "", is_spaced=False),))
+
+
 def protect(sentence: str, numbers: Iterable[str]) -> Protected:
     """numbers: those that the model knows, and can stand in"""
     found = list(_MARK.finditer(sentence)) if _MAY_HAVE_MARKS.search(sentence) else []
     if not found:
         return Protected(sentence)
     if not any(map(str.isalpha, masked(sentence))):
-        # There is nothing to translate, so it all stays as it is.
-        return Protected("", (Mark(sentence, "word", 0, "", is_spaced=False),))
+        return verbatim(sentence)
     unused = (number for number in numbers if number not in sentence)
     text, marks, done = "", [], 0
     for mark in found:
@@ -78,8 +84,9 @@ def protect(sentence: str, numbers: Iterable[str]) -> Protected:
         kind, done = _kind(mark), mark.end()
         before, after = sentence[max(0, mark.start() - 1) : mark.start()], sentence[done : done + 1]
         stand_in = next(unused, "") if kind == "word" else ""
-        # Or the words on both sides of a line break, or two numbers, would become one.
-        gap = " " * (kind in ("word", "lone") and _is_spelt(text[-1:]))
+        # Or two numbers, or the words of two elements or of two lines, would become one.
+        parts = kind in ("word", "lone") or after.isdigit() or (kind, before) == ("opening", ">")
+        gap = " " * (parts and _is_spelt(text[-1:]))
         text += gap
         marks.append(Mark(mark[0], kind, len(text), stand_in, before.isspace() or after.isspace()))
         text += stand_in + " " * bool(stand_in and _is_spelt(after))

@@ -127,6 +127,8 @@ def html_fragment(document: str) -> Fragment:
             tag.name in _HTML_VERBATIM or tag.attribute("translate") == "no"
         ):
             return "word", True
+        if tag.kind == "opening" and tag.name in ("sub", "sup"):
+            return "lone", True
         return inline_role(tag) if tag.name in _HTML_INLINE else "break", False
 
     return Fragment(tokens_of(document), classify)

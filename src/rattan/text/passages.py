@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from rattan.text.marks import Protected, protect
+from rattan.text.marks import Protected, protect, verbatim
 from rattan.text.placing import Attended, with_marks
 from rattan.text.sentences import split_line
 from rattan.text.tokeniser import Tokeniser
@@ -36,9 +37,15 @@ class Passages:
         parts = split_line(
             line, self.language, at_sentences=at_sentences, is_too_long=self._is_too_long
         )
+        return [*map(self.protected, parts or [""])]
+
+    def protected(self, sentence: str) -> Protected:
         if self.tokenized:
-            return [*map(Protected, parts or [""])]
-        return [protect(part, self._numbers()) for part in parts or [""]]
+            return Protected(sentence)
+        # For a line such as "* * *" or "2024", a model of a language would invent a sentence.
+        if sentence and not any(map(str.isalpha, sentence)) and self._reads_words:
+            return verbatim(sentence)
+        return protect(sentence, self._numbers())
 
     def needs_attention(self, sentence: Protected, ids: Sequence[int]) -> bool:
         return bool(ids) and (bool(sentence.marks) or (self.copies_unknown and UNKNOWN in ids))
@@ -67,6 +74,13 @@ class Passages:
         limit = min(self.longest_in_training, _MOST_TOKENS_UNCUT)
         limit = limit if is_part else max(limit, _FEWEST_TOKENS_TO_CUT)
         return len(text) > limit and len(self.source.vocabulary.encode([text])[0]) > limit
+
+    @cached_property
+    def _reads_words(self) -> bool:
+        """False for a model of numbers or symbols. A subword vocabulary starts with its bytes."""
+        entries = len(self.source.vocabulary)
+        names = self.source.names(range(entries // 2, entries, 1 + entries // 200))
+        return sum(any(map(str.isalpha, name)) for name in names) > len(names) / 3
 
     def _numbers(self) -> Iterator[str]:
         """Those that both sides know. An unknown one is <unk>, or a word's start and two bytes."""

@@ -4,7 +4,7 @@ Tags keep their order, so what was well nested stays so.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ Weights = NDArray[np.floating]
 
 _WORD = regex.compile(r"[\w--\p{Han}]+|\S", regex.VERSION1)
 _NUMBER = regex.compile(r"\d+")
-_IN_ORDER = regex.compile(rf"\w*(?:(?!%\d+\$|%\(){PRINTF}|\{{\}})(?:[_.]\S*)?")
+_IN_ORDER = regex.compile(rf"\w*(?:(?!%\d+\$|%\(){PRINTF}|\{{\}})(?:[_./:%]\S*)?")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
 
 
@@ -55,7 +55,12 @@ def with_marks(
             _words_of(attended.source, source.text, theirs),
         )
         weights = rows.T @ attended.weights[: len(rows)] @ columns + 1e-9
-    edits = _replacements(source, output)
+
+    def attends_to(place: int, mark: Mark) -> bool:
+        row = weights[_word_at(ours, place)]
+        return bool(row[_word_at(theirs, mark.at)] >= row.max() / 2)
+
+    edits = _replacements(source, output, attends_to)
     for edit in edits:
         if edit.mark:
             column = _word_at(theirs, edit.mark.at)
@@ -80,7 +85,9 @@ def joined(parts: Sequence[str]) -> str:
     return text
 
 
-def _replacements(source: Protected, output: str) -> list[_Edit]:
+def _replacements(
+    source: Protected, output: str, attends_to: Callable[[int, Mark], bool]
+) -> list[_Edit]:
     """Of the stand-ins that the model has written. It may get a number wrong, or write it twice."""
     marks = {
         mark.stand_in: (order, mark) for order, mark in enumerate(source.marks) if mark.stand_in
@@ -93,8 +100,14 @@ def _replacements(source: Protected, output: str) -> list[_Edit]:
         elif number[0] in marks or number[0] not in own:
             strays.append(number)
     for number in strays:
-        if waiting:
-            edits.append(_Edit(*number.span(), *waiting.pop(next(iter(waiting)))))
+        # Any other may be the sentence's own, written in another way.
+        meant = [
+            stand_in
+            for stand_in, (_, mark) in waiting.items()
+            if number[0] in marks or attends_to(number.start(), mark)
+        ]
+        if meant:
+            edits.append(_Edit(*number.span(), *waiting.pop(meant[0])))
         elif number[0] in marks:
             edits.append(_Edit(*number.span(), -1, None))
     return edits

@@ -1,10 +1,13 @@
 """One side's whole path between a user's text and token ids."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rattan.text.moses import MosesStyle, unescape
-from rattan.text.vocabulary import Vocabulary
+from rattan.text.vocabulary import UNKNOWN, Vocabulary
+
+_CURLY_APOSTROPHE = re.compile(r"(?<=\w)’(?=\w)")
 
 
 @dataclass(frozen=True)
@@ -15,14 +18,24 @@ class Tokeniser:
 
     def encode(self, lines: Sequence[str], *, tokenized: bool = False) -> list[list[int]]:
         """Ids of normalised lines. `tokenized` lines are taken to be in the corpus's style."""
-        if self.moses and not tokenized:
-            lines = [self.moses.tokenise(line) for line in lines]
-        return self.vocabulary.encode(lines)
+        return self.vocabulary.encode(lines if tokenized else [*map(self.styled, lines)])
+
+    def styled(self, line: str) -> str:
+        """In the style of the training text."""
+        if self.moses is None:
+            return line
+        # Phones and word processors type "can’t", which most corpora know only as "can't".
+        typed = dict.fromkeys([line, _CURLY_APOSTROPHE.sub("'", line)])
+        forms = [*map(self.moses.tokenise, typed)]
+        return forms[0] if len(forms) == 1 else min(forms, key=self._strangeness)
+
+    def _strangeness(self, tokens: str) -> tuple[int, int]:
+        [ids] = self.vocabulary.encode([tokens])
+        return ids.count(UNKNOWN), len(ids)
 
     def split(self, line: str, *, tokenized: bool = False) -> list[str]:
         """A readable name for each token of `encode`."""
-        styled = self.moses.tokenise(line) if self.moses and not tokenized else line
-        return self._readable(self.vocabulary.split(styled))
+        return self._readable(self.vocabulary.split(line if tokenized else self.styled(line)))
 
     def names(self, ids: Sequence[int]) -> list[str]:
         return self._readable(self.vocabulary.names(ids))

@@ -51,9 +51,10 @@ def describe_corpus(request: Request, prepared: Prepared, display: Display) -> N
             f"{len(tokeniser.vocabulary):,} vocabulary entries, {rate:.1%} of tokens unknown."
         )
         if rate > _HIGH_UNKNOWN_RATE:
+            other_way = "" if settings.vocab_prefix else " or --subword-option bpe"
             display.say(
                 f"Warning: many {name} tokens are unknown. "
-                "A larger vocabulary or --subword-option bpe would cover them."
+                f"A larger vocabulary{other_way} would cover them."
             )
     for role, held_out in (("dev", request.corpora.dev and prepared.dev), ("test", prepared.test)):
         if held_out and (shared := count_shared(held_out.encoded.source, corpus.source)):

@@ -69,6 +69,8 @@ class Learner:
             # With a loss that is not finite, the update runs in full and leaves all as it was.
             self._updater.update(0, self._loss_and_tokens[0] * torch.nan)
 
+        # The uncompiled graphs go first, to give their memory to the trial.
+        self._backward = self._replayed()
         with rehearsal([*self._written, self._updater.loss_scale]):
             failure = compilation.failure_of(trial)
         self.is_compiled = failure is None

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -56,6 +57,10 @@ def refuse_changes(
     if files[0] and files[1] and files[0][1] == files[1][1]:
         # The fingerprint has vouched for the file, wherever it now lies.
         now["encoder_type"] = before["encoder_type"]
+    for name in ("vocab_prefix", "embed_prefix"):
+        # The folder has what these files gave, so they too may have moved.
+        if now[name] and before[name] and Path(now[name]).name == Path(before[name]).name:
+            now[name] = before[name]
     changed = [name for name in now if now[name] != before[name] and name not in _FREE_TO_CHANGE]
     if changed:
         changes = ", ".join(
@@ -87,9 +92,6 @@ def locked(folder: ModelFolder) -> Iterator[None]:
         ) from error
     try:
         with lock:
-            # Left by safetensors, if a kill came while it was writing.
-            for draft in folder.path.glob(".tmp??????") if folder.record_path.exists() else ():
-                draft.unlink()
             yield
     finally:
         if is_new and not any(

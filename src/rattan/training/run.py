@@ -1,5 +1,6 @@
 """`rattan.train`: from a corpus to a translator."""
 
+import gc
 import statistics
 import time
 from collections.abc import Sequence
@@ -99,6 +100,9 @@ def train(
         with machine.in_use(), torch.random.fork_rng(devices=gpus):
             _fit(request, prepared, team, display, observer, start)
         team.share(None)
+        # Training's CUDA graphs are in a cycle of references, and hold their memory until this.
+        if machine.is_cuda:
+            gc.collect()
 
         translator = _best(out, request.settings)
         translator.training_speed = _training_speed(prepared)
@@ -127,24 +131,22 @@ def _fit(
     observer: Observer | None,
     start: float,
 ) -> None:
-    settings, codec = request.settings, prepared.codec
-    if not codec.syntax:
+    settings = request.settings
+    if not prepared.codec.syntax:
         # Not for trees, whose steps come in so many widths that they need the room.
         limit_kept_kernels()
     seed_from(settings.random_seed, 0)
-    network = Network(settings, codec.sizes, codec.syntax, request.custom_encoder)
-    if request.parent:
-        inherit(network, codec, request.parent)
-    else:
-        network.initialise()
-        network.expect(prepared.corpus.target)
-    are_free = {} if request.previous else load_vectors(network, codec, display)
-    learner = Learner(network, prepared.machine)
-    for side in are_free.keys() & learner.are_free.keys():
-        learner.are_free[side].copy_(are_free[side])
+    try:
+        learner = _new_learner(request, prepared, display)
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or "CPUAllocator" in str(error)):
+            raise
+        raise RattanError(
+            "the model does not fit in memory: lower --num-units, --num-layers or --vocab-size"
+        ) from None
     checkpoints = Checkpoints(prepared.folder, learner, observer)
     progress = checkpoints.restore()
-    size = sum(parameter.numel() for parameter in network.parameters())
+    size = sum(parameter.numel() for parameter in learner.network.parameters())
     processes = f", in each of {team.size} processes" if team.size > 1 else ""
     display.say(f"Model: {size:,} parameters, on {prepared.machine}{processes}.")
 
@@ -165,6 +167,21 @@ def _fit(
     team.share(Briefing(prepared.record, prepared.encoded_path))
     team.copy_from_leader(learner.state().values())
     Loop(prepared, stepper, team, checkpoints, progress, display, time.perf_counter() - start).run()
+
+
+def _new_learner(request: Request, prepared: Prepared, display: Display) -> Learner:
+    codec = prepared.codec
+    network = Network(request.settings, codec.sizes, codec.syntax, request.custom_encoder)
+    if request.parent:
+        inherit(network, codec, request.parent)
+    else:
+        network.initialise()
+        network.expect(prepared.corpus.target)
+    are_free = {} if request.previous else load_vectors(network, codec, display)
+    learner = Learner(network, prepared.machine)
+    for side in are_free.keys() & learner.are_free.keys():
+        learner.are_free[side].copy_(are_free[side])
+    return learner
 
 
 def _training_speed(prepared: Prepared) -> float | None:

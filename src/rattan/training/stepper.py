@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -31,10 +32,15 @@ class Stepper:
         """Whether it worked."""
         self._say("Compiling the model; this is slow only the first time.")
         # Always the same batch: its shape guides the compiler, and so could change the rounding.
-        batch = pad_batch(self._corpus, self.order[0][0][:_ROWS_TO_COMPILE], self.learner.grid)
-        if failure := self.learner.compile(batch):
+        pairs = self.order[0][0][:_ROWS_TO_COMPILE]
+        if failure := self._compile_on(pairs):
             self._say(f"Cannot compile here, so training will be a little slower: {failure}")
         return failure is None
+
+    def _compile_on(self, pairs: Integers) -> str | None:
+        with suppress(torch.OutOfMemoryError):
+            return self.learner.compile(pad_batch(self._corpus, pairs, self.learner.grid))
+        return self._compile_on(pairs[: len(pairs) // 2]) if len(pairs) > 1 else "out of memory"
 
     def step(self, step: int, time_spent: float) -> None:
         """time_spent: the share of the time limit that has gone, if there is one."""

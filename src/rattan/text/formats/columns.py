@@ -21,7 +21,10 @@ _ROLES = dict.fromkeys(("source", "src", "original", "input"), SOURCE) | dict.fr
 )
 _FILLERS = ("text", "sentence", "segment", "phrase", "string", "language", "lang", "term")
 _HEADING_WORD = regex.compile(rf"(?i)(?<!\p{{L}})({'|'.join([*_ROLES, *_FILLERS])})s?(?!\p{{L}})")
-_NOT_TEXT = regex.compile(r"\P{L}*|[!-~]*[\d_][!-~]*|https?://\S+")
+_NOT_TEXT = regex.compile(r"\P{L}*|[!-~]*(?:[\d_]|\w\w[.:]\w\w)[!-~]*|https?://\S+")
+_NOT_A_SIDE = regex.compile(
+    r"(?i)|(?:key|id|name|url|file|context|note|comment|description|label|status)s?"
+)
 _ENDS_A_SENTENCE = regex.compile(r"[.!?。！？]$")
 _ATTRIBUTION = regex.compile(r"CC[- ]BY\b|CC0\b")
 
@@ -52,13 +55,16 @@ def find_layout(
             role is not None or closeness(language, wanted.src) or closeness(language, wanted.tgt)
             for role, language in headings.values()
         )
-        is_header = len(set(headings.values())) > 1 or (
-            at == full and [*headings] == _text_columns(rows[at + 1 :]) != []
-        )
+        below = rows[at + 1 :]
+        if at == full and len(headings) == 1:
+            headings = _with_unnamed_side(headings, rows[at], below, wanted, has_keys=has_keys)
+            is_header = bool(headings)
+        else:
+            is_header = len(set(headings.values())) > 1
         if is_header and is_expected:
-            columns, languages = _by_heading(headings, rows[at + 1 :], wanted, needed, path)
+            columns, languages = _by_heading(headings, below, wanted, needed, path)
             # Columns may lack a heading, but then every row has them.
-            width = max(len(rows[at]), min(map(len, rows[at + 1 :]), default=0))
+            width = max(len(rows[at]), min(map(len, below), default=0))
             return Layout(at + 1, columns, width, languages, has_header=True)
     first_row = 1 if has_keys else _title_rows(rows, full)
     data = rows[first_row:]
@@ -95,6 +101,34 @@ def _headings(row: Row, below: Sequence[Row], wanted: Languages) -> dict[int, _H
     headings = {at: one for at, one in headings.items() if not _holds_labels(_cells(below, at))}
     over_text = {at: one for at, one in headings.items() if _is_text(_cells(below, at))}
     return over_text if len(over_text) > 1 else headings
+
+
+def _with_unnamed_side(
+    headings: dict[int, _Heading],
+    row: Row,
+    below: Sequence[Row],
+    wanted: Languages,
+    *,
+    has_keys: bool,
+) -> dict[int, _Heading]:
+    """For a row with one heading: none if it is data, or else with any other column of text."""
+    [(column, (role, language))] = headings.items()
+    texts = _text_columns(below)
+    unnamed = [
+        at for at, cell in enumerate(row) if at != column and not _NOT_A_SIDE.fullmatch(cell)
+    ]
+    side = next((side for side in BOTH if closeness(language, wanted[side])), None)
+    is_header = texts == [column] or not unnamed or side is not None or (has_keys and not language)
+    if column not in texts or not is_header:
+        return {}
+    others = [at for at in texts if at in unnamed or not row[at : at + 1] or not row[at]]
+    others = [at for at in others if _is_text(_cells(below, at))]
+    if not others:
+        return headings
+    if language and side is None:
+        return {}
+    side = role or SOURCE if side is None else side
+    return {column: _Heading(side, None), others[0]: _Heading(1 - side, None)}
 
 
 def _by_heading(

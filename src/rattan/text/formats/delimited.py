@@ -17,6 +17,7 @@ _TAB, _BARS = "\t", " ||| "
 _SEPARATORS = (_TAB, _BARS, ";", "|", ",")
 _DECLARATION = re.compile(r'"?sep=(.)"?\r?')
 _QUOTED_CELL = re.compile(r'"(?:[^"\t]|"")*+"')
+_SEPARATING_COMMA = re.compile(r",(?! |\d{3}\b|\r?$)")
 _MOST_LINES_IN_A_CELL = 50
 _MOST_TITLE_ROWS = 5
 
@@ -54,7 +55,10 @@ def _separator(lines: list[str], path: Path) -> str:
             # Neither is ever part of a sentence, so rows of any width count.
             return 1.5 * (widths.total() - widths[1]) / max(1, widths.total())
         usual = max((count for width, count in widths.items() if width > 1), default=0)
-        return usual / max(1, widths.total())
+        share = usual / max(1, widths.total())
+        # Commas that all have a space after them, in uneven numbers, are the sentences' own.
+        is_prose = separator == "," and not any(map(_SEPARATING_COMMA.search, lines))
+        return 0 if is_prose and share < 0.9 else share
 
     best = max(_SEPARATORS, key=regularity)
     return best if regularity(best) >= (0.5 if format_of(path) == ".csv" else 0.75) else _TAB

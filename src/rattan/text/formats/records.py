@@ -12,17 +12,24 @@ from typing import Any
 
 from rattan.errors import RattanError
 from rattan.text.formats.tables import ROWS_TO_JUDGE, NumberedRow, Table
-from rattan.text.lines import is_unicode, opened, read_lines
+from rattan.text.lines import format_of, is_unicode, opened, read_lines
+
+# A lone record with more is a catalogue of messages, of which only one would be read.
+_MOST_KEYS = 20
 
 
 def read_json(path: Path) -> Table:
     with opened(path) as file:
-        is_array = file.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n[").startswith(b"{")
-    with opened(path) as file:
-        is_array &= file.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+        start = file.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
+    # In JSON Lines, a line that is a list of strings is one record.
+    is_array = start.startswith(b"[") and (
+        format_of(path) == ".json" or start[1:].lstrip()[:1] == b"{"
+    )
     records = partial(_array if is_array else _lines, path)
     first = [_fields(record) for _, record in islice(records(), ROWS_TO_JUDGE)]
     keys = list(dict.fromkeys(key for fields in first for key in fields))
+    if len(first) == 1 and len(keys) > _MOST_KEYS:
+        raise RattanError(f"{path} is one record: it should have a record for each sentence")
 
     def rows() -> Iterator[NumberedRow]:
         yield 0, keys
@@ -51,8 +58,10 @@ def read_workbook(path: Path) -> list[Table]:
                 for sheet in workbook.worksheets
                 if sheet.sheet_state == "visible"
             }
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise RattanError(f"{path} is not an xlsx workbook, or has a password: {error}") from error
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
+        raise RattanError(
+            f"{path} is not an xlsx workbook, or is damaged or locked: {error}"
+        ) from error
     return [Table(f"sheet {title}, row", rows.__iter__) for title, rows in sheets.items()]
 
 

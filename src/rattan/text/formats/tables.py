@@ -1,5 +1,6 @@
 """From the rows of a table, in any format, to segments."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -28,7 +29,14 @@ def read_tables(tables: Sequence[Table], wanted: Languages, needed: Sides, path:
     sheets = [(table, _layout(table, wanted, needed, path)) for table in tables]
     sheets = [one for one in sheets if one[1].columns != (None, None)]
     sheets = [one for one in sheets if None not in one[1].columns] or sheets
-    sheets = [one for one in sheets if one[1].has_header] or sheets
+    if headed := [one for one in sheets if one[1].has_header]:
+        for table, _ in (one for one in sheets if not one[1].has_header):
+            warnings.warn(
+                f"{path}, {table.row_name} 1: this sheet is left out, since only others have a "
+                "header; to have it read, head its columns with their languages",
+                stacklevel=1,
+            )
+        sheets = headed
     if not sheets:
         raise RattanError(f"{path} is empty: it should have a row for each sentence")
     layout = sheets[0][1]

@@ -14,6 +14,7 @@ from rattan.text.lines import opened
 from rattan.text.markup import Fragment, Role, Token, end_of_element, inline_role, tokens_of
 
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
+_LINE_BREAK = re.compile(r"(\n|&#10;|&#x0*[Aa];)")
 _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("bpt", "bx", "sc"), "opening"),
@@ -59,44 +60,81 @@ def filled(
 
 
 def _gaps(tokens: Sequence[Token], languages: Languages) -> Iterator[_Gap]:
-    is_wanted, is_in_languages = [True], True
+    is_wanted, keeps_lines, is_in_languages = [True], [False], True
     for place, token in enumerate(tokens):
         if token.kind == "closing":
             is_wanted.pop()
+            keeps_lines.pop()
         elif token.kind == "opening":
             stated = token.attribute("translate")
             is_wanted.append(is_wanted[-1] if stated is None else stated != "no")
+            keeps_lines.append(_keeps_lines(token, keeps_lines[-1]))
             if token.name == "file":
                 codes = map(token.attribute, ("source-language", "target-language"))
                 is_in_languages = all(
                     closeness(*both) or not all(both) for both in zip(codes, languages, strict=True)
                 )
             if is_wanted[-1] and is_in_languages and token.name in ("trans-unit", "segment"):
-                yield from _gap_in(tokens, place)
+                yield from _gaps_in(tokens, place, keeps_lines[-1])
 
 
-def _gap_in(tokens: Sequence[Token], unit: int) -> Iterator[_Gap]:
+def _gaps_in(tokens: Sequence[Token], unit: int, keeps_lines: bool) -> Iterator[_Gap]:
     children, place = {}, unit + 1
     while tokens[place].kind != "closing":
         end = end_of_element(tokens, place)
         children[tokens[place].name], place = (place, end), end
     start, end = children.get("seg-source") or children.get("source") or (0, 0)
-    content = tokens[start + 1 : end - 1] if end else []
-    if _is_empty(content):
+    if not end or _is_empty(tokens[start + 1 : end - 1]):
         return
-    source = Fragment(content, _classify)
+    keeps_lines = _keeps_lines(tokens[start], keeps_lines)
+
+    def source(first: int, after: int) -> Fragment:
+        content = tokens[first + 1 : after - 1]
+        return Fragment([*_cut_at_lines(content)] if keeps_lines else content, _classify)
+
     if "target" not in children:
         prefix = re.match(r"<([\w.-]+:)?", tokens[start].raw)
         name = f"{prefix[1] or '' if prefix else ''}target"
         indent = tokens[start - 1].raw if tokens[start - 1].raw.isspace() else ""
-        yield _Gap(end, end, f"{indent}<{name}>", f"</{name}>", source)
-        return
-    start, end = children["target"]
+        yield _Gap(end, end, f"{indent}<{name}>", f"</{name}>", source(start, end))
+    elif segments := _segments(tokens, *children["target"]):
+        sources = _segments(tokens, start, end)
+        for key, span in segments.items():
+            if key in sources and not _is_empty(tokens[sources[key][0] : sources[key][1]]):
+                yield from _if_empty(tokens, *span, source(*sources[key]))
+    else:
+        yield from _if_empty(tokens, *children["target"], source(start, end))
+
+
+def _if_empty(tokens: Sequence[Token], start: int, end: int, source: Fragment) -> Iterator[_Gap]:
     if tokens[start].kind == "empty":
         name = re.split(r"[\s/]", tokens[start].raw[1:])[0]
         yield _Gap(start, end, f"{tokens[start].raw[:-2].rstrip()}>", f"</{name}>", source)
     elif _is_empty(tokens[start + 1 : end - 1]):
         yield _Gap(start + 1, end - 1, "", "", source)
+
+
+def _segments(tokens: Sequence[Token], start: int, end: int) -> dict[str | None, tuple[int, int]]:
+    """By their ids, where the segments are into which XLIFF 1.2 has cut this element."""
+    return {
+        tokens[place].attribute("mid"): (place, end_of_element(tokens, place))
+        for place in range(start, end)
+        if tokens[place].name == "mrk" and tokens[place].attribute("mtype") == "seg"
+    }
+
+
+def _keeps_lines(tag: Token, inherited: bool) -> bool:
+    stated = tag.attribute("xml:space")
+    return inherited if stated is None else stated == "preserve"
+
+
+def _cut_at_lines(content: Sequence[Token]) -> Iterator[Token]:
+    for token in content:
+        if token.kind != "text" or token.raw.startswith("<"):
+            yield token
+            continue
+        for place, part in enumerate(_LINE_BREAK.split(token.raw)):
+            yield from [Token(part, "other")] if place % 2 else tokens_of(part)
 
 
 def _is_empty(content: Sequence[Token]) -> bool:

@@ -89,6 +89,7 @@ def _xliff_units(path: Path, wanted: Languages) -> Iterator[_Unit]:
         own = None if target is None else target.get(_LANGUAGE)
         # A target that is not yet translated is often a copy of its source.
         is_done = target is not None and target.get("state") not in _UNTRANSLATED
+        is_done = is_done and all(_text(one, path) for one in target.iterfind(".//{*}mrk[@mid]"))
         versions = [
             (stated("source-language", "srcLang") or wanted.src or "source", _text(source, path)),
             (

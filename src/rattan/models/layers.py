@@ -14,7 +14,7 @@ from rattan.runtime.scan import scan
 from rattan.settings.schema import ModelSettings
 
 # So many rows make a full-speed product, and all steps' drives at once would outgrow the cache.
-_ROWS_TO_PROJECT_BY_STEP = 64
+_ROWS_TO_PROJECT_BY_STEP = 32
 
 
 class Layer(Multiplying):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.corpus import pair
 from benchmarks.rivals import Job
+from benchmarks.translate_speed import trained_model
 from benchmarks.watch import Trainer, measure, run
 from rattan.text.lines import read_lines
 
@@ -16,16 +17,21 @@ _RATTAN = [sys.executable, "-m", "rattan"]
 _SPEED = r"([\d,]+) tokens/s"
 
 
-def stream_table(job: Job) -> Iterator[str]:
-    folder = job.work / "demo"
-    run(Trainer("The demo", [*_RATTAN, "demo", "--out", folder]), job.work / "log")
-    sentences = list(read_lines(folder / "synthetic-phrasebook" / "train.en"))
-    yield "| Lines translated by the demo's model | Seconds | MB |\n|---|---|---|"
-    for count in (1_000, 100_000, 1_000_000):
-        source = _write(job.work / "stream.en", islice(cycle(sentences), count))
-        command = [*_RATTAN, "translate", folder, source, "-o", job.work / "stream.vi"]
-        ran = run(Trainer("Translating", [*command, "--beam-width", "0"]), job.work / "log")
-        yield f"| {count:,} | {ran.seconds:.0f} | {ran.peak_megabytes:,.0f} |"
+def stream_table(job: Job, kept: Path) -> Iterator[str]:
+    demo = job.work / "demo"
+    run(Trainer("The demo", [*_RATTAN, "demo", "--out", demo]), job.work / "log")
+    phrases, talks = demo / "synthetic-phrasebook" / "train.en", job.corpus / "train.en"
+    cases = {
+        "The demo's": (demo, phrases, (1_000, 100_000, 1_000_000)),
+        "The LSTM": (trained_model("lstm", job, kept), talks, (1_000, 20_000, 130_000)),
+    }
+    yield "| Model | Lines | Seconds | MB |\n|---|---|---|---|"
+    for name, (folder, sentences, counts) in cases.items():
+        for count in counts:
+            source = _write(job.work / "stream.en", islice(cycle(read_lines(sentences)), count))
+            command = [*_RATTAN, "translate", folder, source, "-o", job.work / "stream.vi"]
+            ran = run(Trainer("Translating", [*command, "--beam-width", "0"]), job.work / "log")
+            yield f"| {name} | {count:,} | {ran.seconds:.0f} | {ran.peak_megabytes:,.0f} |"
 
 
 def scale_table(job: Job) -> Iterator[str]:

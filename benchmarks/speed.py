@@ -38,7 +38,7 @@ def main() -> None:
         "translating": lambda job: translation_table(python, job, kept, options.only),
         "starting": lambda job: start_table(python, job, kept),
         "serving": lambda job: serving_table(job, kept),
-        "streaming": stream_table,
+        "streaming": lambda job: stream_table(job, kept),
         "scale": scale_table,
     }
     place = torch.cuda.get_device_name() if gpu else torch.cpu.get_capabilities()["cpu_name"]

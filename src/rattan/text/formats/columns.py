@@ -119,7 +119,7 @@ def _with_unnamed_side(
     ]
     side = next((side for side in BOTH if closeness(language, wanted[side])), None)
     is_header = texts == [column] or not unnamed or side is not None or (has_keys and not language)
-    if column not in texts or not is_header:
+    if (below and column not in texts) or not is_header:
         return {}
     others = [at for at in texts if at in unnamed or not row[at : at + 1] or not row[at]]
     others = [at for at in others if _is_text(_cells(below, at))]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from rattan.runtime.machine import processor_has
 from rattan.runtime.products import suits_onednn
 
 # Added to a gate, this makes its sigmoid exactly 1, or 0 when it is taken away.
@@ -27,7 +28,10 @@ class LstmWeights(NamedTuple):
 
 
 def suits_lstm_kernel(inputs: Tensor, width: int) -> bool:
-    return torch.is_grad_enabled() and width <= _WIDEST and suits_onednn(inputs)
+    if not (torch.is_grad_enabled() and width <= _WIDEST and suits_onednn(inputs)):
+        return False
+    # Some processors with only AVX2 have oneDNN's forward pass in bfloat16, but not its backward.
+    return inputs.dtype == torch.float32 or processor_has("avx512_bf16")
 
 
 def lstm_over_sequence(

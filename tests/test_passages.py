@@ -12,6 +12,7 @@ from rattan.syntax.tree import Tree
 from rattan.text.marks import protect
 from rattan.text.placing import Attended, with_marks
 from rattan.text.sentences import split_line
+from tests.helpers import train, write_lines
 
 MARKS = [
     "<b>",
@@ -136,9 +137,19 @@ def test_what_has_no_letters_stays_as_it_is(model):
     assert model.translate(lines) == ["* * *", "2024", f"1. {plain}"]
 
 
+@pytest.mark.parametrize("option", ["none", "bpe"])
+def test_a_model_of_numbers_still_translates_them(tmp_path, option):
+    numbers = [" ".join(str(number)) for number in range(1000, 1200)]
+    words = [" ".join(chr(ord("a") + int(digit)) for digit in line.split()) for line in numbers]
+    files = write_lines(tmp_path / "a.src", numbers), write_lines(tmp_path / "a.tgt", words)
+    own = train({"train": files}, tmp_path / "model", subword_option=option)
+    assert own.translate(["1 2 3"]) == own.translate(["1 2 3"], tokenized=True) != ["1 2 3"]
+
+
 def test_attention_keeps_marks_too(model):
     line = "Where is <b>my</b> bag, {name}?"
     assert [model.attention(line).translation] == model.translate([line])
+    assert model.attention("2024").source
 
 
 def test_xliff_is_filled_by_segment_and_keeps_its_lines(tmp_path, model):

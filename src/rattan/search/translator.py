@@ -174,9 +174,8 @@ class Translator:
         _check_request(1, random_seed, settings)
         passages, protected = passages_of(self.codec, settings, tokenized=tokenized), Protected("")
         sentence = checked(sentence)
-        if isinstance(sentence, str):
-            protected = passages.protected(sentence)
-            sentence = protected.text.strip()
+        if isinstance(sentence, str) and (seen := passages.protected(sentence)).text:
+            protected, sentence = seen, seen.text.strip()
         sources = self.codec.read([sentence], tokenized=tokenized)
         [source] = sources.tokens
         if not 1 <= len(source) <= _MOST_TOKENS_TO_ALIGN:

@@ -10,7 +10,7 @@ from rattan.text.marks import Protected, protect, verbatim
 from rattan.text.placing import Attended, with_marks
 from rattan.text.sentences import split_line
 from rattan.text.tokeniser import Tokeniser
-from rattan.text.vocabulary import UNKNOWN
+from rattan.text.vocabulary import SPECIAL_TOKENS, UNKNOWN
 
 # Real sentences are shorter, and published scores are for test sets translated line by line.
 _FEWEST_TOKENS_TO_CUT, _MOST_TOKENS_UNCUT = 128, 1000
@@ -18,6 +18,8 @@ _FEWEST_TOKENS_TO_CUT, _MOST_TOKENS_UNCUT = 128, 1000
 _STAND_INS = [number for number in range(32, 100) if number % 5]
 # A word that is rare on one side usually is on the other, so an unknown source word is favoured.
 _ODDS_OF_UNKNOWN = 10
+# Every subword vocabulary starts with these, whatever its corpus.
+_MARKS_AND_BYTES = len(SPECIAL_TOKENS) + 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,9 +79,10 @@ class Passages:
 
     @cached_property
     def _reads_words(self) -> bool:
-        """False for a model of numbers or symbols. A subword vocabulary starts with its bytes."""
+        """False for a model of numbers or symbols."""
         entries = len(self.source.vocabulary)
-        names = self.source.names(range(entries // 2, entries, 1 + entries // 200))
+        first = _MARKS_AND_BYTES if entries > _MARKS_AND_BYTES else len(SPECIAL_TOKENS)
+        names = self.source.names(range(first, entries, 1 + entries // 200))
         return sum(any(map(str.isalpha, name)) for name in names) > len(names) / 3
 
     def _numbers(self) -> Iterator[str]:

@@ -115,6 +115,7 @@ class BatchOrder:
         self._sort_keys: tuple[Integers, ...] = (np.where(target % 2, source, -source), target)
         if settings.num_buckets:
             longest_source = settings.src_max_len
+            # With no limit to divide, tensorflow/nmt makes each bucket ten tokens wide.
             width = 10 if longest_source == NO_LIMIT else -(-longest_source // settings.num_buckets)
             buckets = (self._lengths // width).clip(max=settings.num_buckets)
             longest = np.zeros(buckets.max() + 1, np.int64)

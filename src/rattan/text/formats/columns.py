@@ -50,12 +50,12 @@ def find_layout(
     """rows: the table's first, without empty ones. If it `has_keys`, those are the first row."""
     full = next((at for at, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
     for at in range(full, min(len(rows), 1 if has_keys else _ROWS_ABOVE_A_HEADER)):
-        headings = _headings(rows[at], rows[at + 1 :], wanted)
+        below = rows[at + 1 :]
+        headings = _headings(rows[at], below, wanted)
         is_expected = at == full or all(
             role is not None or closeness(language, wanted.src) or closeness(language, wanted.tgt)
             for role, language in headings.values()
         )
-        below = rows[at + 1 :]
         if at == full and len(headings) == 1:
             headings = _with_unnamed_side(headings, rows[at], below, wanted, has_keys=has_keys)
             is_header = bool(headings)
@@ -121,7 +121,7 @@ def _with_unnamed_side(
     is_header = texts == [column] or not unnamed or side is not None or (has_keys and not language)
     if (below and column not in texts) or not is_header:
         return {}
-    others = [at for at in texts if at in unnamed or not row[at : at + 1] or not row[at]]
+    others = [at for at in texts if at in unnamed or not any(row[at : at + 1])]
     others = [at for at in others if _is_text(_cells(below, at))]
     if not others:
         return headings

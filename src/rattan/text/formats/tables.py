@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rattan.errors import RattanError
+from rattan.errors import RattanError, RattanWarning
 from rattan.text.formats.bitext import Bitext, Segment, Sides, one_line
 from rattan.text.formats.columns import Layout, find_layout
 from rattan.text.languages import Languages, closeness
@@ -34,6 +34,7 @@ def read_tables(tables: Sequence[Table], wanted: Languages, needed: Sides, path:
             warnings.warn(
                 f"{path}, {table.row_name} 1: this sheet is left out, since only others have a "
                 "header; to have it read, head its columns with their languages",
+                RattanWarning,
                 stacklevel=1,
             )
         sheets = headed

@@ -3,21 +3,26 @@
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 import rattan
+from rattan.data.encoded import Sentences
 from rattan.errors import RattanWarning
 from rattan.models.transformer.sublayers import padding_scores
 from rattan.runtime import compilation, cuda_graphs
 from rattan.runtime.cuda_graphs import CudaGraphCache
 from rattan.runtime.linear import prepare_for_inference
 from rattan.runtime.machine import Machine, choose_device
+from rattan.search.batching import Searcher
 from rattan.search.ensemble import Ensemble, Step
+from rattan.search.guidance import Guidance
 from rattan.settings.resolve import preset_names
 from rattan.training.optim.rules import Muon
 from rattan.training.setup.cost_model import nominal_flops
@@ -112,6 +117,42 @@ def test_every_preset_trains_resumes_and_searches_as_on_the_cpu(
     assert replays
 
 
+@pytest.mark.parametrize(
+    "search",
+    [
+        {"infer_mode": "greedy"},
+        {"beam_width": 3, "coverage_penalty_weight": 0.2, "length_penalty": "gnmt"},
+        {"beam_width": 3, "block_ngram_repeat": 2},
+    ],
+)
+@pytest.mark.parametrize("preset", ["iwslt15", "rnn", "transformer"])
+def test_batches_that_shrink_search_as_on_the_cpu(switch_to_gpu, replays, preset, search):
+    networks = [
+        random_network(dtype=torch.float32, num_units=8, seed=seed, preset=preset, **search).eval()
+        for seed in (0, 1)
+    ]
+    random = np.random.default_rng(0)
+    sources = [random.integers(3, 7, random.integers(1, 8)).tolist() for _ in range(35)]
+    guidance = [Guidance(banned=source[:1]) for source in sources]
+
+    def found_on(machine):
+        searcher, on_device = Searcher(networks, machine), machine.device
+        for network in networks:
+            network.to(on_device)
+        return [
+            searcher.search(
+                Sentences.of(sources[:count]), networks[0].settings, None, guidance=guidance[:count]
+            )
+            for count in (35, 3, 3, 3, 3, 3)
+        ]
+
+    expected = found_on(CPU)
+    found = found_on(Machine(torch.device(switch_to_gpu()), "float32", 1))
+    for [one], [wanted] in zip(chain(*found), chain(*expected), strict=True):
+        assert (one.ids, one.score) == (wanted.ids, pytest.approx(wanted.score, abs=1e-3))
+    assert replays
+
+
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("preset", ["rnn", "transformer", "pascal"])
 def test_graphs_change_nothing_in_half_precision_and_with_dropout(
@@ -160,7 +201,7 @@ def test_training_loses_nothing_to_a_faulty_graph(emulated, preset, plant):
 
 @pytest.mark.parametrize("plant", [fail_to_capture, replay_wrongly])
 def test_search_loses_nothing_to_a_faulty_graph(model_folder, model, unseen, monkeypatch, plant):
-    lines = [entry.english for entry in unseen[:6]]
+    lines = [entry.english for entry in unseen[:3]] * 4
     expected = model.translate(lines)
     plant(EmulatedGpu(monkeypatch))
     on_gpu = rattan.load(model_folder, device="cpu", precision="float32")

@@ -68,6 +68,12 @@ class Sentences:
     def unknown_rate(self) -> float:
         return int(np.count_nonzero(self.ids == UNKNOWN)) / len(self.ids)
 
+    def joined(self, indices: Integers) -> Integers:
+        """The ids of these sentences, end to end."""
+        lengths = self.lengths[indices]
+        shifts = self._starts[indices] - (lengths.cumsum() - lengths)
+        return self.ids[np.arange(lengths.sum()) + shifts.repeat(lengths)].astype(np.int64)
+
     def padded(self, indices: Integers, length: int, rows: int) -> tuple[Integers, Integers]:
         """The table (columns, length, rows) and the lengths (rows,), which are 0 in spare rows.
 
@@ -101,9 +107,13 @@ class EncodedCorpus:
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def sides(self) -> tuple[Sentences, Sentences]:
+        return self.source, self.target
+
     def release(self) -> None:
         """Let go of the mapped files. The corpus cannot be read afterwards."""
-        for side in (self.source, self.target):
+        for side in self.sides:
             del side.table, side.ids
 
 

@@ -152,6 +152,15 @@ class Dl4mtGru(Cell):
         super().__init__(0, width, 0)
         self.maps = build_maps(input_width, width, states=1, gates=2, size=meta_size)
 
+    def start_copying(self, part: int, *, of: int) -> None:
+        """Put out mostly one `part` of the input, if that consists `of` so many as wide as this."""
+        linear, width = self.maps.input, self.width
+        if linear is not None and linear.bias is not None and linear.weight.shape[1] == of * width:
+            # A little under 1, where the candidate's tanh is still nearly straight.
+            linear.weight.data[2 * width :] = 0.7 * torch.eye(of * width).split(width)[part]
+            # The update gate then keeps only a quarter of the old state.
+            linear.bias.data[width : 2 * width] = -1
+
     def project(self, *early: Tensor) -> Tensor:
         assert self.maps.input is not None
         input_projs: Tensor = self.maps.input(*early)

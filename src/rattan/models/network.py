@@ -107,6 +107,15 @@ class Network(nn.Module):
             counts = torch.from_numpy(targets.counts(len(self.projection.bias)))
             self.projection.bias.data.copy_(counts.log1p().log_softmax(dim=0))
 
+    def pass_embeddings_through(self) -> None:
+        """Start as a dictionary: the source embedding that attention reads reaches the projection.
+
+        That suits embeddings in which a word lies near its translations.
+        """
+        for module in self.modules():
+            if isinstance(module, BiGru | ConditionalDecoder):
+                module.start_as_identity()
+
     def weights(self) -> dict[str, Tensor]:
         """A copy on the CPU of all that is learnt. A tied weight appears under its first name."""
         return {name: value.detach().to("cpu", copy=True) for name, value in self.learnt().items()}

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 Nested = TypeVar("Nested")
@@ -49,6 +52,16 @@ class BatchCompaction(NamedTuple):
     size: int
     holes: Tensor
     movers: Tensor
+
+    @classmethod
+    def keeping(
+        cls, places: NDArray[np.int64], size: int, device: torch.device
+    ) -> tuple[Self, NDArray[np.int64]]:
+        """Brings `places` below `size`. Gives the old place of each sentence that is then held."""
+        kept, movers = np.arange(size), places[places >= size]
+        holes = np.setdiff1d(kept, places, assume_unique=True)[: len(movers)]
+        kept[holes] = movers
+        return cls(size, *(torch.from_numpy(one).to(device) for one in (holes, movers))), kept
 
     def apply(self, nested: Nested) -> Nested:
         """To tensors (batch, ...), which it overwrites."""

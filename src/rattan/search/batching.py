@@ -14,6 +14,7 @@ from rattan.runtime.machine import Machine
 from rattan.runtime.memory import split_on_oom
 from rattan.search.beam import Penalties, beam_search
 from rattan.search.ensemble import Ensemble, GraphedEnsemble
+from rattan.search.gpu_beam import gpu_beam_search, power_of_two
 from rattan.search.greedy import greedy_search, sample
 from rattan.search.guidance import Guidance
 from rattan.search.state import Hypothesis, SearchState
@@ -28,7 +29,9 @@ _CPU_SENTENCES, _CPU_LOGITS = 64, 1 << 22
 _TOKENS_PER_ROW = 24
 # A few batches each even out the workers' loads, but smaller ones spend their time in Python.
 _BATCHES_PER_WORKER, _MIN_ROWS = 2, 30
-_MAX_SENTENCES_FOR_GRAPHS = 4
+# A larger batch seldom has the shape of an earlier one, and keeps a GPU busy without graphs.
+_MAX_SENTENCES_FOR_GRAPHS = 32
+_NO_PENALTIES = Penalties(length_weight=0, coverage_weight=0)
 _GRAPH_PADDING = PadMultiples(source=8, fixed_steps=True)
 
 
@@ -75,8 +78,7 @@ class Searcher:
     def _batches(self, lengths: Integers, settings: SearchSettings) -> list[Integers]:
         """The longest first, so that the workers end together."""
         by_length = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-        beam = settings.beam_width if settings.infer_mode == "beam_search" else 1
-        is_cuda = self._machine.is_cuda
+        (beam, _), is_cuda = _beam_of(settings), self._machine.is_cuda
         rows = min(_CPU_ROWS, _CPU_LOGITS // len(self._models.networks[0].projection.weight))
         fitting = max(1, _GPU_ROWS // beam if is_cuda else min(rows // beam, _CPU_SENTENCES))
         max_rows = settings.infer_batch_size or fitting
@@ -98,28 +100,48 @@ class Searcher:
         *,
         scored: bool,
     ) -> list[list[Hypothesis]]:
+        count, has_rewards = len(indices), any(own.phrases for own in guidance)
+        is_sampling, ngram = settings.infer_mode == "sample", settings.block_ngram_repeat
+        # The others need each token on the host before the next step.
+        stays_on_gpu = self._machine.is_cuda and not (is_sampling or ngram or has_rewards)
         models, padding = self._models, NO_PADDING
-        if self._graphed and len(indices) <= _MAX_SENTENCES_FOR_GRAPHS:
+        if self._graphed and count <= _MAX_SENTENCES_FOR_GRAPHS:
             models, padding = self._graphed, _GRAPH_PADDING
+            if stays_on_gpu:
+                # Repeated sentences fill the batch, so that a few shapes cover all.
+                filled = np.arange(power_of_two(count)) % count
+                indices, guidance = indices[filled], guidance and [guidance[at] for at in filled]
         source = self._machine.to_device(pad_source(sentences, indices, padding))
-        state = SearchState(models, source, settings.block_ngram_repeat, guidance)
         limits = output_limits(sentences.lengths[indices], settings)
+        width, penalties = _beam_of(settings)
+        # With rewards a hypothesis's score may rise, so none can be given up early.
+        only_best = n == 1 and width > 1 and not has_rewards
+        if stays_on_gpu:
+            banned = [own.banned for own in guidance]
+            return gpu_beam_search(
+                models, source, banned, limits, width, penalties, only_best=only_best
+            )[:count]
 
-        if settings.infer_mode == "sample":
+        state = SearchState(models, source, ngram, guidance)
+        if is_sampling:
             shape = int(limits.max())
             draws = [np.random.default_rng(seed).random(shape, np.float32) for seed in seeds]
             uniform = self._machine.to_device(torch.from_numpy(np.stack(draws)))
             return [[one] for one in sample(state, limits, settings.sampling_temperature, uniform)]
-        if settings.infer_mode == "greedy" or settings.beam_width == 1:
+        if width == 1:
             return [[one] for one in greedy_search(state, limits, scored=scored)]
-        penalties = Penalties(
-            length_weight=settings.length_penalty_weight,
-            coverage_weight=settings.coverage_penalty_weight,
-            averages=settings.length_penalty == "average",
-        )
-        # With rewards a hypothesis's score may rise, so none can be given up early.
-        only_best = n == 1 and not any(own.phrases for own in guidance)
-        return beam_search(state, limits, settings.beam_width, penalties, only_best=only_best)
+        return beam_search(state, limits, width, penalties, only_best=only_best)
+
+
+def _beam_of(settings: SearchSettings) -> tuple[int, Penalties]:
+    """The width and the penalties. Greedy search is a beam of one without any."""
+    if settings.infer_mode != "beam_search" or settings.beam_width == 1:
+        return 1, _NO_PENALTIES
+    return settings.beam_width, Penalties(
+        length_weight=settings.length_penalty_weight,
+        coverage_weight=settings.coverage_penalty_weight,
+        averages=settings.length_penalty == "average",
+    )
 
 
 def output_limits(source_lengths: Integers, settings: SearchSettings) -> Integers:

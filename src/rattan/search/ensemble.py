@@ -1,8 +1,8 @@
 """One model or several as a single step of search. Their attention is that of the first."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ from rattan.models.network import Network
 from rattan.runtime.cuda_graphs import CudaGraphCache
 from rattan.runtime.machine import Machine
 from rattan.runtime.nested import BatchCompaction
+
+Result = TypeVar("Result")
 
 Memories = tuple[Memory | None, ...]
 States = tuple[Any, ...]
@@ -43,14 +45,25 @@ class Ensemble:
     def step(self, step: Step) -> tuple[Tensor, Tensor | None, States]:
         """Logits (rows, vocabulary) of the next token, attention (rows, positions), new states."""
         predictions, attention, states = [], [], []
-        for network, memory, state in zip(self.networks, step.memories, step.states, strict=True):
-            if step.rows is not None:
-                state = network.decoder.reorder(state, step.rows, step.compaction)
+        before = step.states
+        if step.rows is not None:
+            before = self.reorder(before, step.rows, step.compaction)
+        for network, memory, state in zip(self.networks, step.memories, before, strict=True):
             logits, weights, state = network.step(step.tokens, memory, state)
             predictions.append(logits.log_softmax(dim=-1) if len(self.networks) > 1 else logits)
             attention.append(weights)
             states.append(state)
         return mix_log_probs(predictions), attention[0], tuple(states)
+
+    def reorder(self, states: States, rows: Tensor, compaction: BatchCompaction | None) -> States:
+        return tuple(
+            network.decoder.reorder(state, rows, compaction)
+            for network, state in zip(self.networks, states, strict=True)
+        )
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """`function(models, *arguments)`, which must be fit for a CUDA graph."""
+        return function(self, *arguments)
 
 
 class GraphedEnsemble(Ensemble):
@@ -61,19 +74,24 @@ class GraphedEnsemble(Ensemble):
 
     def __init__(self, networks: Sequence[Network], machine: Machine) -> None:
         super().__init__(networks)
-        # One cache for both methods, so that a failure is reported once.
-        self._graphs = CudaGraphCache(self._eager, machine, eager_calls=self._EAGER_CALLS)
+        plain = Ensemble(networks)
+        # One cache for all functions, so that a failure is reported once.
+        self._graphs: CudaGraphCache[tuple[Any, ...], Any] = CudaGraphCache(
+            lambda call: plain.call(*call), machine, eager_calls=self._EAGER_CALLS
+        )
 
     def encode(self, source: Source) -> Any:
-        is_capturable = all(network.encoder.capturable for network in self.networks)
-        return (self._graphs if is_capturable else self._eager)(source)
+        if all(network.encoder.capturable for network in self.networks):
+            return self.call(Ensemble.encode, source)
+        return super().encode(source)
 
     def step(self, step: Step) -> Any:
-        is_capturable = all(network.decoder.capturable for network in self.networks)
-        return (self._graphs if is_capturable else self._eager)(step)
+        if all(network.decoder.capturable for network in self.networks):
+            return self.call(Ensemble.step, step)
+        return super().step(step)
 
-    def _eager(self, argument: Source | Step) -> Any:
-        return super().step(argument) if isinstance(argument, Step) else super().encode(argument)
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._graphs((function, *arguments))
 
 
 def mix_log_probs(log_probs: Sequence[Tensor]) -> Tensor:

@@ -1,11 +1,12 @@
 """A batch of sentences being decoded: all that a search needs to know of a model.
 
-The models run on their device. A search keeps its own state in NumPy, whose calls cost a third of
-PyTorch's, and which leaves a GPU nothing to do but the models' own work.
+The models run on their device. The search's own state is in NumPy, whose calls cost a third of
+PyTorch's.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from rattan.syntax.schedules import Integers
 from rattan.text.tokenizers.vocabulary import END, START
 
 Floats = NDArray[np.float64]
+Array: TypeAlias = Any
+"""One of NumPy's, or a tensor"""
 
 # Finished sentences leave a batch once they are this share of it, since that copies their caches.
 _SHARE_TO_DROP = 1 / 16
@@ -37,9 +40,22 @@ class Hypothesis(NamedTuple):
 class Candidates(NamedTuple):
     """Continuations of each sentence's hypotheses. Each field is (sentences, candidates)."""
 
-    log_probs: Floats
-    backpointers: Integers
-    tokens: Integers
+    log_probs: Array
+    backpointers: Array
+    tokens: Array
+
+    @classmethod
+    def of(cls, sums: Array, places: Array, *, entries: int) -> Self:
+        """From what `topk` gives, for a vocabulary of so many entries."""
+        xp = library_of(sums)
+        # A tiny vocabulary, or a ruined model, has fewer continuations than are asked for.
+        is_possible = sums > -math.inf
+        log_probs = xp.asarray(xp.where(is_possible, sums, -math.inf), dtype=xp.float64)
+        return cls(log_probs, places // entries, xp.where(is_possible, places % entries, END))
+
+
+def library_of(array: Array) -> Any:
+    return torch if isinstance(array, Tensor) else np
 
 
 class SearchState:
@@ -54,7 +70,7 @@ class SearchState:
     ) -> None:
         """guidance: for each sentence, or for none"""
         self._models = models
-        self._device = None if source.ids.is_cpu else source.ids.device
+        self._device = source.ids.device
         mask, self._memories, self._states = models.encode(source)
         self.source_mask: NDArray[np.bool_] = mask.cpu().numpy()
         self._ngram = block_ngram_repeat
@@ -66,7 +82,7 @@ class SearchState:
         self._attention: Tensor | None = None
         # Where the active sentences are held, once some have finished.
         self._places: Integers | None = None
-        self._bans = _bans(len(mask), [own.banned for own in guidance])
+        self._bans = bans_of(len(mask), [own.banned for own in guidance])
         phrases = [own.phrases for own in guidance]
         self._rewards = Rewards(phrases) if any(phrases) else None
 
@@ -77,13 +93,7 @@ class SearchState:
         """
         logits, offsets = self._predict(), self._spread(log_probs, -np.inf)
         best = topk(logits, offsets, count, self._adjustments(), normalizes=normalized)
-        sums, places = map(self._gather, best)
-        backpointers, tokens = np.divmod(places, logits.shape[1])
-        # A tiny vocabulary, or a ruined model, has fewer continuations than are asked for.
-        is_possible = np.isfinite(sums)
-        if not is_possible.all():
-            sums, tokens = np.where(is_possible, sums, -np.inf), np.where(is_possible, tokens, END)
-        return Candidates(sums.astype(np.float64), backpointers, tokens)
+        return Candidates.of(*map(self._gather, best), entries=logits.shape[1])
 
     def next_log_probs(self) -> Tensor:
         """(sentences, vocabulary), where each sentence has one hypothesis."""
@@ -104,10 +114,9 @@ class SearchState:
         if self._is_first_step:
             self._is_first_step, self._bans.amounts[..., 0] = False, 0
         if active is not None:
-            self.source_mask = self.source_mask[active]
-            self._places = active.copy() if self._places is None else self._places[active]
+            self._places = active if self._places is None else self._places[active]
             if held - len(active) >= _SHARE_TO_DROP * held:
-                kept = self._compact(self._places, len(active))
+                kept = self._compact(self._places)
         self._tokens = self._spread(tokens, END, len(kept))
         self._rows = None
         if backpointers is not None or self._compaction:
@@ -119,13 +128,11 @@ class SearchState:
             history = self._history if self._rows is None else self._history[self._rows]
             self._history = np.concatenate([history, self._tokens.reshape(-1, 1)], axis=1)
 
-    def _compact(self, places: Integers, size: int) -> Integers:
-        """Bring `places` below `size`. Returns the old place of each sentence that is then held."""
-        kept, is_beyond = np.arange(size), places >= size
-        movers = places[is_beyond]
-        holes = np.setdiff1d(kept, places, assume_unique=True)[: len(movers)]
-        kept[holes], places[is_beyond] = movers, holes
-        self._compaction = BatchCompaction(size, self._on_device(holes), self._on_device(movers))
+    def _compact(self, places: Integers) -> Integers:
+        """Hold only the sentences at `places`. Returns the old place of each."""
+        self._compaction, kept = BatchCompaction.keeping(places, len(places), self._device)
+        order = kept.argsort()
+        self._places = order[np.searchsorted(kept, places, sorter=order)]
         self._memories = self._compaction.apply(self._memories)
         self._bans = Adjustments(*(part[torch.from_numpy(kept)] for part in self._bans))
         return kept
@@ -161,11 +168,10 @@ class SearchState:
         return values if self._places is None else values[self._places]
 
     def _on_device(self, values: Integers) -> Tensor:
-        tensor = torch.from_numpy(values)
-        return tensor if self._device is None else tensor.to(self._device)
+        return torch.from_numpy(values).to(self._device)
 
 
-def _bans(sentences: int, banned: Sequence[Sequence[int]]) -> Adjustments:
+def bans_of(sentences: int, banned: Sequence[Sequence[int]]) -> Adjustments:
     """EOS comes first. It is banned as the first token, which an unsure model would rate best."""
     tokens = np.full((sentences, 1, 2 + max(map(len, banned), default=0)), START)
     tokens[..., 0] = END

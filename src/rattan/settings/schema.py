@@ -346,6 +346,9 @@ class TrainingSettings(Group):
         Limit(1_000_000, 1e-6),
     ] = ()
     """For each training corpus, how often its pairs are seen, as in 3,1. Unset: all alike."""
+    pretrain_embeddings: bool = False
+    """Start the embeddings from counts of each token's neighbours and translations in the corpus.
+    Models with embed_prefix, or with embeddings of another width, go without."""
     embed_prefix: str | None = None
     """Start the embeddings from GloVe or word2vec text in PREFIX.SRC, PREFIX.TGT or both."""
     freeze_embeddings: bool = False
@@ -494,6 +497,11 @@ class Settings(MachineSettings, SearchSettings, TrainingSettings, ModelSettings,
         if self.freeze_embeddings and not self.embed_prefix:
             raise ValueError("freeze_embeddings needs --embed-prefix")
         return self
+
+    @property
+    def pretrains_embeddings(self) -> bool:
+        are_as_wide = {self.src_embed_size, self.tgt_embed_size} <= {None, self.num_units}
+        return self.pretrain_embeddings and are_as_wide and not self.embed_prefix
 
 
 GROUPS = (TextSettings, ModelSettings, TrainingSettings, SearchSettings, MachineSettings)

@@ -38,6 +38,7 @@ from rattan.training.setup.config import RunConfig, check_before_reading, traini
 from rattan.training.setup.finetune import PretrainedModel
 from rattan.training.setup.initial_weights import inherit, load_vectors
 from rattan.training.setup.prepare_data import PreparedRun, prepare
+from rattan.training.setup.pretrain_embeddings import pretrain_embeddings
 from rattan.training.setup.resume import without_later_settings
 from rattan.training.setup.summary import (
     announce_plan,
@@ -216,6 +217,9 @@ def _initialize(
     else:
         network.initialize()
         network.init_output_bias(prepared.corpus.target)
+        if network.settings.pretrains_embeddings and not run_config.previous:
+            pretrain_embeddings(network, prepared.corpus)
+            network.pass_embeddings_through()
     return {} if run_config.previous else load_vectors(network, prepared.codec, display)
 
 

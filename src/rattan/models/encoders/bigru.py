@@ -28,6 +28,12 @@ class BiGru(Encoder):
             embedded = torch.cat(outputs, dim=-1)
         return embedded
 
+    def start_as_identity(self) -> None:
+        """Each direction hands on its own half of a layer's input, if that is as wide."""
+        for directions in zip(self.rightward, self.leftward, strict=True):
+            for half, layer in enumerate(directions):
+                layer.cell.start_copying(half, of=2)
+
     def forward(self, embedded: Tensor, source: Source) -> Encoded:
         return Encoded(self.read(embedded, source.is_real).transpose(0, 1), source.is_real.T)
 

@@ -38,6 +38,12 @@ class ConditionalDecoder(Decoder):
         # Otherwise the network's layer norm takes the place of the tanh.
         self.squashes = not settings.layer_norm
 
+    def start_as_identity(self) -> None:
+        """The context, if it is as wide as the features, outweighs all else in them."""
+        width = len(self.readout.weight)
+        if self.attention.context_width == width:
+            self.readout.weight.data[:, -width:] = 2 * torch.eye(width)
+
     def begin(self, encoded: Encoded) -> tuple[Memory, ConditionalState]:
         [(s,)] = encoded.start or [self.first.cell.zero_state(encoded.annotations)]
         return self.attention.remember(encoded), ConditionalState(s, s.new_zeros(len(s), 1))

@@ -54,7 +54,9 @@ class KVCache(NamedTuple):
 
 
 def _grown(entries: Tensor, filled: int, capacity: int) -> Tensor:
-    grown = entries.new_empty(len(entries), capacity, entries.shape[2])
+    # A CUDA graph is checked on all that it gives, so there the spare room must have a value too.
+    new = entries.new_empty if entries.is_cpu else entries.new_zeros
+    grown = new(len(entries), capacity, entries.shape[2])
     grown[:, :filled] = entries[:, :filled]
     return grown
 

@@ -43,17 +43,24 @@ def topk(
     normalizes: False takes the logits for log-probabilities, which spares the softmax
     Returns the sums and their places, row * entries + entry, both (groups, count) and unsorted.
     """
-    (groups, rows), entries = offsets.shape, logits.shape[1]
+    groups, entries = len(offsets), logits.shape[1]
     if logits.is_cpu and logits.dtype == torch.float32 and can_compile():
         sums, places = np.empty((groups, count), np.float32), np.empty((groups, count), np.int64)
         arrays = map(torch.from_numpy, (sums, places, offsets.astype(np.float32)))
         _program(lanes_for(entries, BLOCK), normalizes)([*arrays, logits, *adjustments])
         return sums, places
+    on_device = torch.from_numpy(offsets).to(logits.dtype).to(logits.device)
+    values, indices = topk_on_device(logits, on_device, count, adjustments, normalizes=normalizes)
+    return values.numpy(force=True), indices.numpy(force=True)
+
+
+def topk_on_device(
+    logits: Tensor, offsets: Tensor, count: int, adjustments: Adjustments, *, normalizes: bool
+) -> tuple[Tensor, Tensor]:
+    """As `topk`, but it reads nothing back to the host."""
     scores = adjustments.added_to(logits.log_softmax(dim=-1) if normalizes else logits)
-    on_device = torch.from_numpy(offsets).to(scores.dtype).to(scores.device)
-    totals = (scores.view(groups, rows, entries) + on_device[..., None]).view(groups, -1)
-    best = totals.topk(min(count, rows * entries), sorted=False)
-    return best.values.numpy(force=True), best.indices.numpy(force=True)
+    totals = scores.view(*offsets.shape, -1).add_(offsets.to(scores.dtype)[..., None]).flatten(1)
+    return totals.topk(min(count, totals.shape[1]), sorted=False)
 
 
 @cache

@@ -11,6 +11,8 @@ from torch import Tensor
 from rattan.runtime.kernels.probe import Probe, multiplies_correctly
 from rattan.runtime.precision import upcast
 
+_CAPABILITY = torch.backends.cpu.get_cpu_capability()
+
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     output: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
@@ -28,8 +30,7 @@ torch.library.impl(
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     """(rows, inner) by (inner, columns), for operands that are used once."""
-    # torch.mm sends float32 to MKL, which runs at half of oneDNN's rate on AMD processors.
-    if left.dtype == torch.float32 and suits_onednn(left):
+    if left.dtype == torch.float32 and _prefers_onednn(left):
         is_traced = torch.compiler.is_compiling()
         linear = torch.ops.rattan.packed_linear.default if is_traced else _onednn_linear
         output: Tensor = linear(left.contiguous(), right.T, None)
@@ -49,7 +50,7 @@ class PackedLinear(NamedTuple):
     def of(cls, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, rows: int) -> Self:
         """Prepare for inputs of about `rows` rows."""
         weight = weight.detach().to(dtype)
-        is_blocked = suits_onednn(weight)
+        is_blocked = _prefers_onednn(weight)
         if is_blocked:
             weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
         return cls(weight, None if bias is None else bias.detach().to(dtype), is_blocked)
@@ -94,6 +95,14 @@ def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:
     )
 
 
+def _prefers_onednn(tensor: Tensor) -> bool:
+    """torch.mm sends float32 to MKL, which leaves an AMD processor's AVX-512 unused.
+
+    With AVX2 alone it is as fast as oneDNN on large matrices, and up to three times on a step's.
+    """
+    return suits_onednn(tensor) and (tensor.dtype == torch.bfloat16 or _CAPABILITY == "AVX512")
+
+
 def suits_onednn(tensor: Tensor) -> bool:
     if tensor.dtype == torch.bfloat16:
         return tensor.is_cpu and _has_onednn_bfloat16()
@@ -105,8 +114,7 @@ def _onednn_works(dtype: torch.dtype) -> bool:
         packed = torch.ops.mkldnn._reorder_linear_weight(weight, len(inputs))
         return _onednn_linear(inputs, packed, None)
 
-    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return is_x86 and multiplies_correctly(linear, dtype)
+    return _CAPABILITY in ("AVX2", "AVX512") and multiplies_correctly(linear, dtype)
 
 
 _has_onednn_float32 = Probe(lambda: _onednn_works(torch.float32))

@@ -33,4 +33,4 @@ class Dropout:
     def apply(self, inputs: Tensor, dropout_mask: Tensor | None) -> Tensor:
         if dropout_mask is None:
             return inputs
-        return inputs * dropout_mask.to(inputs.dtype).mul_(1 / (1 - self.rate))
+        return inputs * (dropout_mask.to(inputs.dtype) * (1 / (1 - self.rate)))

@@ -14,6 +14,7 @@ from rattan.runtime.jit.program import replayed_scan
 from rattan.runtime.kernels.export_scan import export_scan
 from rattan.runtime.linear import SentenceMatrices, StepLinear
 from rattan.runtime.nested import leaves, map_tensors
+from rattan.runtime.traced_scan import traced_scan
 
 State = TypeVar("State")
 Outputs = TypeVar("Outputs")
@@ -36,13 +37,15 @@ def scan(
     Returns the last state, and the outputs stacked to (time, batch, ...).
 
     In training, the gradients of the module's StepLinear maps and of the SentenceMatrices are
-    deferred, and `step` may be compiled, so it must be a pure function of its arguments.
+    deferred, and `step` may be traced or compiled, so it must be a pure function of its arguments.
     """
     length, batch = next(leaves(inputs)).shape[:2]
     if torch.compiler.is_exporting() and not isinstance(length, int):
         return export_scan(partial(step, module), state, inputs, constants, reverse=reverse)
     if replay := replayed_scan(step, module, state, inputs, constants, reverse):
         return replay
+    if traced := traced_scan(step, module, (state, inputs, constants), reverse):
+        return traced
     inputs_by_step = _unstack(inputs, length)
     direction = slice(None, None, -1 if reverse else 1)
     outputs = []

@@ -24,6 +24,7 @@ from rattan.runtime.cuda_graphs import CudaGraphCache, restore_state
 from rattan.runtime.distributed import DataParallel
 from rattan.runtime.linear import set_precision
 from rattan.runtime.machine import Machine
+from rattan.runtime.traced_scan import suits_tracing
 from rattan.storage.model_folder import SIDES, Record
 from rattan.syntax.schedules import Integers
 from rattan.training.lora import LowRankAdaptation
@@ -153,11 +154,20 @@ class TrainStep:
         elif (
             not (previous and previous.settings.num_train_steps == settings.num_train_steps)
             and self._machine.device.type != "mps"
-            and not settings.lora_rank
+            and not (settings.lora_rank or self._is_traced_whole())
             and (settings.num_train_steps - steps_done) * tokens >= _TOKENS_WORTH_COMPILING
             and (settings.minutes or math.inf) >= _MINUTES_WORTH_COMPILING
         ):
             self.compile_from = steps_done + round(_TOKENS_BEFORE_COMPILING / tokens)
+
+    def _is_traced_whole(self) -> bool:
+        """Whether the JIT runs all the model's loops, which leaves the compiler little to gain."""
+        network, settings = self.network, self.network.settings
+        return (
+            suits_tracing(network.decoder)
+            and not (settings.has_transformer or settings.custom_encoder or network.encoder.reads)
+            and settings.unit_type != "layer_norm_lstm"
+        )
 
     def _try_to_accumulate(self, step: int) -> bool:
         """False if memory ran out, and smaller micro-batches are to be tried."""

@@ -26,6 +26,8 @@ class Memory(NamedTuple):
     values: SentenceMatrices
     padding_scores: Tensor
     """(batch, source_len): 0, or far below any score at padding"""
+    vector: Tensor | None = None
+    """(width,), in training: a step's gradients can only reach its arguments and linear layers"""
 
 
 class Attention(MixedPrecisionModule):
@@ -41,6 +43,7 @@ class Attention(MixedPrecisionModule):
             SentenceMatrices(self.keys(values), transposed=False),
             SentenceMatrices(values, transposed=True),
             padding.masked_fill(~encoded.mask, _PADDING_SCORE).contiguous(),
+            self.score_vector() if self.training else None,
         )
 
     def forward(self, query: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
@@ -48,7 +51,8 @@ class Attention(MixedPrecisionModule):
 
         Returns contexts (rows, context_width) and weights (rows, source_len).
         """
-        query, vector = self.query_and_vector(query)
+        query = self.mapped_query(query)
+        vector = self.score_vector() if memory.vector is None else memory.vector
         if isinstance(query, Symbol):
             read = memory.keys.rows, memory.values.rows, memory.padding_scores
             return fused(query, *read, heads=1, vector=vector, scale=1, with_weights=True)
@@ -69,9 +73,12 @@ class Attention(MixedPrecisionModule):
         """The part of the score that does not depend on the query: (batch, source_len, width)."""
         raise NotImplementedError
 
-    def query_and_vector(self, query: Tensor) -> tuple[Tensor, Tensor | None]:
+    def mapped_query(self, query: Tensor) -> Tensor:
+        return query
+
+    def score_vector(self) -> Tensor | None:
         """A score is query · key or, with a vector (width,), vector · tanh(query + key)."""
-        return query, None
+        return None
 
 
 class Dot(Attention):
@@ -117,9 +124,12 @@ class Bahdanau(Attention):
         # Their gradient is summed over the steps, which half precision would do badly.
         return upcast(self.key(values))
 
-    def query_and_vector(self, query: Tensor) -> tuple[Tensor, Tensor]:
-        v = self.vector[0] if self.gain is None else self.gain * self.vector[0] / self.vector.norm()
-        return upcast(self.query(query)), v
+    def mapped_query(self, query: Tensor) -> Tensor:
+        return upcast(self.query(query))
+
+    def score_vector(self) -> Tensor:
+        v = self.vector[0]
+        return v if self.gain is None else self.gain * v / v.norm()
 
 
 def build_attention(annotation_width: int, settings: ModelSettings) -> Attention:

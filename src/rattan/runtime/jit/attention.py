@@ -1,8 +1,9 @@
 """The kernels of attention. They skip masked positions, so padding cannot change their rounding."""
 
 import operator
+from collections.abc import Iterator
 
-from rattan.runtime.jit.functions import exp, tanh
+from rattan.runtime.jit.functions import exp, tanh, tanh_backward
 from rattan.runtime.jit.ir import (
     FLOAT,
     LONG,
@@ -19,6 +20,8 @@ from rattan.runtime.jit.ir import (
 )
 
 _MASKED = -1e29
+# A smaller weight adds nothing to a float32 gradient, and its products would be slow denormals.
+_NEGLIGIBLE = 1e-12
 _SOFTMAX_LANES = 8
 _FLOATS_IN_A_CACHE_LINE = 16
 
@@ -87,6 +90,61 @@ def attend(
                 for index in loop(count) if weights else ():
                     assert weights
                     weights.row(own)[open_places[index]] += scores[index] * share * (1 / heads)
+
+
+def attend_backward(
+    of_queries: Array,
+    of_keys: Array,
+    of_values: Array,
+    of_vector: Array | None,
+    of_out: Array,
+    weights: Array,
+    queries: Array,
+    keys: Array,
+    values: Array,
+    vector: Array | None,
+    *,
+    key_size: int,
+    value_size: int,
+) -> None:
+    """The gradients of `attend`, with one head and one row a sentence. Shapes are as there.
+
+    Those of the keys, the values and the vector are added to what their arrays hold.
+    """
+    positions = weights.width
+    of_weights = Pointer.on_stack(positions, FLOAT)
+    for row in loop(queries.rows):
+        own, query, of_query = weights.row(row), queries.row(row), of_queries.row(row)
+        mean = Variable(constant(0))
+        for place in _attended(own, positions):
+            at, lanes = row * positions + place, lanes_for(value_size)
+            of_weights[place] = found = _score(of_out.row(row), values.row(at), None, value_size)
+            mean.value = multiply_add(found, own[place], mean.value)
+            for column in loop(value_size, lanes):
+                _add(of_values.row(at), column, of_out.row(row).load(column, lanes) * own[place])
+        lanes = lanes_for(key_size, 16)
+        for column in loop(key_size, lanes):
+            of_query[column] = constant(0, lanes=lanes)
+        for place in _attended(own, positions):
+            at, of_score = row * positions + place, own[place] * (of_weights[place] - mean.value)
+            for column in loop(key_size, lanes):
+                left, right = query.load(column, lanes), keys.row(at).load(column, lanes)
+                if vector and of_vector:
+                    hidden = tanh(left + right)
+                    _add(of_vector.start, column, hidden * of_score)
+                    left = right = tanh_backward(vector.start.load(column, lanes), hidden)
+                _add(of_query, column, right * of_score)
+                _add(of_keys.row(at), column, left * of_score)
+
+
+def _attended(weights: Pointer, positions: Value) -> Iterator[Value]:
+    for place in loop(positions):
+        with when(weights[place] > _NEGLIGIBLE):
+            yield place
+
+
+def _add(totals: Pointer, at: Value, addends: Value) -> None:
+    totals[at] = totals.load(at, addends.lanes) + addends
 
 
 def _list_open(mask: Pointer, positions: Value, places: Pointer) -> Value:

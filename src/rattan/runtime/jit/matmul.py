@@ -5,8 +5,8 @@ those two floats and then the bytes, which are read four at a time.
 """
 
 import operator
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from rattan.runtime.jit.compiler import processor_features
@@ -110,16 +110,24 @@ def multiply(out: Array, inputs: Array, panels: Array, factors: Array, *, tile: 
     panels: (outputs / columns, inputs / 4 * columns), in fours of signed bytes
     factors: (3, outputs): each output's sum of weights, its scale and its bias
     """
-    for first in loop(out.rows, _ROWS_AT_ONCE):
-        last = minimum(first + _ROWS_AT_ONCE, out.rows) - 1
-        for panel in loop(panels.rows):
-            weights, column = panels.row(panel).as_pointer_to(INT), panel * tile.columns
-            for row in loop(last, tile.rows, first):
-                # A tile that is short of rows does the last one again.
-                rows = [minimum(row + extra, last) for extra in range(tile.rows)]
-                _multiply_tile(out, inputs, weights, factors, rows, column, tile)
-            with when(((last - first) % tile.rows).equals(0)):
-                _multiply_tile(out, inputs, weights, factors, [last], column, tile)
+    for panel, rows in rows_of_tiles(out.rows, panels.rows, (1, tile.rows)):
+        weights = panels.row(panel).as_pointer_to(INT)
+        _multiply_tile(out, inputs, weights, factors, rows, panel * tile.columns, tile)
+
+
+def rows_of_tiles(
+    rows: Value, panels: Value, heights: Sequence[int]
+) -> Iterator[tuple[Value, list[Value]]]:
+    """Loop over a result's tiles: the panel and the rows. The body is emitted for each height."""
+    for first in loop(rows, _ROWS_AT_ONCE):
+        end = minimum(first + _ROWS_AT_ONCE, rows)
+        for panel in loop(panels):
+            for row in loop(end, heights[-1], first):
+                left = minimum(end - row, heights[-1])
+                for lower, height in pairwise([0, *heights]):
+                    with when(left > lower), when(left < height + 1):
+                        # A tile that is short of rows does the last one again.
+                        yield panel, [minimum(row + extra, end - 1) for extra in range(height)]
 
 
 def _multiply_tile(

@@ -31,7 +31,7 @@ class Program:
         self, function: Callable[..., Any], arguments: tuple[Any, ...], *, copies: bool = False
     ) -> None:
         """copies: give copies of any arguments that the function hands back"""
-        trace, given = Trace(), _leaves(arguments)
+        trace, given = Trace(), flat_leaves(arguments)
         inputs = [trace.input(one) if isinstance(one, Tensor) else _Opaque() for one in given]
         self._input_slots = [one.address.slot for one in inputs if isinstance(one, Symbol)]
         self._outputs: list[int] = []
@@ -43,15 +43,15 @@ class Program:
                 if own is leaf and not copies:
                     return place
             if id(leaf) not in kept:
-                kept[id(leaf)] = leaf if leaf.lease and leaf.size == leaf.stride else leaf.clone()
+                kept[id(leaf)] = leaf.whole()
             whole = kept[id(leaf)]
             if whole.address.slot not in self._outputs:
                 self._outputs.append(whole.address.slot)
             return len(inputs) + self._outputs.index(whole.address.slot)
 
-        result = function(*_with_leaves(arguments, iter(inputs)))
+        result = function(*with_leaves(arguments, iter(inputs)))
         self._result = _builder(result, place_of)
-        self._places = [*map(place_of, _leaves(result))] if copies else []
+        self._places = [*map(place_of, flat_leaves(result))] if copies else []
         self._tape, self._constants = Tape(trace.calls), trace.constants
         self._leading = [word.slot for word in trace.leading]
         self._widths = [(slot, trace.buffers[slot]) for slot in self._outputs]
@@ -68,9 +68,9 @@ class Program:
 
     def scan(self, state: Any, inputs: Any, constants: Any, *, reverse: bool) -> tuple[Any, Any]:
         """As `runtime.scan.scan`, of a step that was traced with `copies`."""
-        sequences = [one.contiguous() for one in _leaves(inputs)]
-        carried, length = _leaves(state), len(sequences[0])
-        leaves = [*carried, *(one[0] for one in sequences), *_leaves(constants)]
+        sequences = [one.contiguous() for one in flat_leaves(inputs)]
+        carried, length = flat_leaves(state), len(sequences[0])
+        leaves = [*carried, *(one[0] for one in sequences), *flat_leaves(constants)]
         slots, tensors = _slots_of(leaves)
         outputs, _held = self._allocate(slots, length)
         table, times = np.tile(slots, (length, 1)), np.arange(length)[:: -1 if reverse else 1]
@@ -106,7 +106,7 @@ def set_replaying(model: nn.Module, is_on: bool) -> None:
 def replayed(function: Callable[..., Result], module: Any, *arguments: Any) -> Result:
     """`function(module, *arguments)`, by a program if the module has them and it can be traced."""
     if (programs := vars(module).get(_PROGRAMS)) is not None:
-        leaves = _leaves(arguments)
+        leaves = flat_leaves(arguments)
         if program := _program(programs, function, module, arguments, leaves):
             return program(leaves)  # type: ignore[no-any-return]
     return function(module, *arguments)
@@ -124,7 +124,7 @@ def replayed_scan(
     if (programs := vars(module).get(_PROGRAMS)) is None:
         return None
     arguments = (state, *map_tensors(itemgetter(0), inputs), *constants)
-    program = _program(programs, step, module, arguments, _leaves(arguments), copies=True)
+    program = _program(programs, step, module, arguments, flat_leaves(arguments), copies=True)
     return program.scan(state, inputs, constants, reverse=reverse) if program else None
 
 
@@ -178,19 +178,19 @@ def _slots_of(leaves: list[Any]) -> tuple[list[int], list[Tensor]]:
     return slots, tensors
 
 
-def _leaves(nested: Any) -> list[Any]:
+def flat_leaves(nested: Any) -> list[Any]:
     found = []
     for part in nested if isinstance(nested, tuple) else [nested]:
         if isinstance(part, tuple):
-            found += _leaves(part)
+            found += flat_leaves(part)
         elif part is not None:
             found.append(part.rows if isinstance(part, Wrapper) else part)
     return found
 
 
-def _with_leaves(nested: Any, leaves: Any) -> Any:
+def with_leaves(nested: Any, leaves: Any) -> Any:
     if isinstance(nested, tuple):
-        return getattr(nested, "_make", tuple)([_with_leaves(part, leaves) for part in nested])
+        return getattr(nested, "_make", tuple)([with_leaves(part, leaves) for part in nested])
     if isinstance(nested, Wrapper):
         return nested.with_rows(next(leaves))
     return None if nested is None else next(leaves)

@@ -81,7 +81,14 @@ class Symbol:
     def to(self, *_: object) -> "Symbol":
         return self
 
-    float = detach = contiguous = to
+    float = contiguous = to
+
+    def detach(self) -> "Symbol":
+        return self.trace.detach(self)
+
+    def whole(self) -> "Symbol":
+        """Itself if it fills a buffer of the trace, or else a copy that does."""
+        return self if self.lease and self.size == self.stride else self.clone()
 
     def columns(self, first: int, width: int) -> "Symbol":
         address = Word(self.address.slot, self.address.offset + FLOAT_BYTES * first)
@@ -114,13 +121,13 @@ class Trace:
         self.constants: list[Tensor] = []
         self.leading: tuple[Word, ...] = ()
         """Of the first input, and of all that is computed"""
-        self._slots = 2
+        self.slots = 2
         self._free: dict[Word, list[int]] = defaultdict(list)
 
     def input(self, example: Tensor) -> Symbol:
         """A vector of floats is broadcast over the rows, and one of ids has an id for each row."""
-        address, *sizes = (Word(self._slots + place) for place in range(1 + example.dim()))
-        self._slots += 1 + example.dim()
+        address, *sizes = (Word(self.slots + place) for place in range(1 + example.dim()))
+        self.slots += 1 + example.dim()
         if example.dtype not in (torch.float32, torch.int64):
             raise TypeError(f"no kernel takes {example.dtype}")
         stride = sizes[-1] if example.dim() > 1 else Word(0)
@@ -138,13 +145,16 @@ class Trace:
         stride = size if leading else Word(0)
         return Symbol(self, Word(0, tensor.data_ptr()), stride, size, (*leading,), size.offset)
 
+    def detach(self, symbol: Symbol) -> Symbol:
+        return symbol
+
     def buffer(self, width: int, size: Word | None = None) -> Symbol:
         """size: where the width differs from run to run"""
         size = size or Word(0, width)
         if not (free := self._free[size]):
-            self.buffers[self._slots] = size
-            free.append(self._slots)
-            self._slots += 1
+            self.buffers[self.slots] = size
+            free.append(self.slots)
+            self.slots += 1
         slot, lease = free.pop(), _Lease()
         weakref.finalize(lease, free.append, slot)
         return Symbol(self, Word(slot), size, size, self.leading, width, lease=lease)

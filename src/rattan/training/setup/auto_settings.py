@@ -129,10 +129,12 @@ def automatic_choices(
     # With a time limit the clock ends the run, however fast the machine proves to be.
     chosen["num_train_steps"] = _rounded(wanted if given.minutes else steps)
     chosen["warmup_steps"] = _rounded(min(steps / 20, 2000))
-    if "steps_per_stats" not in overrides:
-        chosen["steps_per_external_eval"] = _rounded(min(max(100, steps / _VALIDATIONS), 10_000))
     # A model can overfit only as far as it sees the same pairs again.
     strength = bisect(family.dropout_epochs, steps / cost.steps_per_epoch)
+    if "steps_per_stats" not in overrides:
+        # If it cannot, its last weights are its best, and validating earlier only takes time.
+        interval = steps / _VALIDATIONS if strength else 2 * steps
+        chosen["steps_per_external_eval"] = _rounded(min(max(100, interval), 10_000))
     chosen |= {"dropout": strength / 10, "word_dropout": 0.1 if strength > 1 else 0.0}
     if settings.optimizer in ("adam", "muon"):
         chosen |= _rates(settings, steps, is_fine_tuning=is_fine_tuning)

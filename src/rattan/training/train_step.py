@@ -36,7 +36,8 @@ Result = TypeVar("Result")
 CUDA_GRAPH_PADDING = PadMultiples(source=8, target=4, rows=8, fixed_steps=True)
 
 # Target tokens of training, and minutes, from which a first, uncached compilation repays its wait.
-_TOKENS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING = 4_000_000, 4
+_TOKENS_WORTH_COMPILING = 4_000_000
+_CPU_MINUTES_WORTH_COMPILING, _GPU_MINUTES_WORTH_COMPILING = 10, 4
 # These come first, so that a run shows at once that it works, and a false start never waits.
 _TOKENS_BEFORE_COMPILING = 40_000
 _ROWS_TO_COMPILE = 128
@@ -147,6 +148,8 @@ class TrainStep:
     def plan_compilation(self, steps_done: int, previous: Record | None) -> None:
         """A resumed run compiles from the same step as before, and so rounds alike."""
         settings, tokens = self.network.settings, self.sampler.tokens_per_step
+        is_cuda = self._machine.is_cuda
+        minutes = _GPU_MINUTES_WORTH_COMPILING if is_cuda else _CPU_MINUTES_WORTH_COMPILING
         if settings.compile != "auto":
             self.compile_from = 0 if settings.compile == "on" else None
         elif previous and previous.compiled:
@@ -156,7 +159,7 @@ class TrainStep:
             and self._machine.device.type != "mps"
             and not (settings.lora_rank or self._is_traced_whole())
             and (settings.num_train_steps - steps_done) * tokens >= _TOKENS_WORTH_COMPILING
-            and (settings.minutes or math.inf) >= _MINUTES_WORTH_COMPILING
+            and (settings.minutes or math.inf) >= minutes
         ):
             self.compile_from = steps_done + round(_TOKENS_BEFORE_COMPILING / tokens)
 

@@ -72,7 +72,7 @@ class Sentences:
         """The ids of these sentences, end to end."""
         lengths = self.lengths[indices]
         shifts = self._starts[indices] - (lengths.cumsum() - lengths)
-        return self.ids[np.arange(lengths.sum()) + shifts.repeat(lengths)].astype(np.int64)
+        return np.asarray(self.ids[np.arange(lengths.sum()) + shifts.repeat(lengths)], np.int64)
 
     def padded(self, indices: Integers, length: int, rows: int) -> tuple[Integers, Integers]:
         """The table (columns, length, rows) and the lengths (rows,), which are 0 in spare rows.

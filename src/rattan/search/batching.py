@@ -109,7 +109,7 @@ class Searcher:
             models, padding = self._graphed, _GRAPH_PADDING
             if stays_on_gpu:
                 # Repeated sentences fill the batch, so that a few shapes cover all.
-                filled = np.arange(power_of_two(count)) % count
+                filled = [place % count for place in range(power_of_two(count))]
                 indices, guidance = indices[filled], guidance and [guidance[at] for at in filled]
         source = self._machine.to_device(pad_source(sentences, indices, padding))
         limits = output_limits(sentences.lengths[indices], settings)

@@ -64,7 +64,7 @@ class Beams(NamedTuple):
         )
 
     def select(self, sentences: Any) -> Self:
-        return self._make(part[sentences] for part in self)
+        return type(self)(*(part[sentences] for part in self))
 
     def are_done(self) -> Array:
         return self.is_finished.all(axis=1)

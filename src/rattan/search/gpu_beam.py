@@ -49,7 +49,8 @@ def gpu_beam_search(
     beams = Beams._make(torch.from_numpy(part).to(device) for part in empty)
     bans = map_tensors(lambda part: part.to(device), bans_of(len(limits), banned))
     fixed = _Fixed(memories, bans, width, penalties, only_best)
-    sentences, results = np.arange(len(limits)), {}
+    sentences = np.arange(len(limits))
+    results: dict[int, list[Hypothesis]] = {}
     while True:
         beams, states = models.call(_run_steps, beams, states, fixed)
         (active,) = (~beams.are_done()).numpy(force=True).nonzero()

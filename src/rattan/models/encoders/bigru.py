@@ -30,9 +30,10 @@ class BiGru(Encoder):
 
     def start_as_identity(self) -> None:
         """Each direction hands on its own half of a layer's input, if that is as wide."""
-        for directions in zip(self.rightward, self.leftward, strict=True):
-            for half, layer in enumerate(directions):
-                layer.cell.start_copying(half, of=2)
+        for half, direction in enumerate((self.rightward, self.leftward)):
+            for cell in direction.modules():
+                if isinstance(cell, Dl4mtGru):
+                    cell.start_copying(half, of=2)
 
     def forward(self, embedded: Tensor, source: Source) -> Encoded:
         return Encoded(self.read(embedded, source.is_real).transpose(0, 1), source.is_real.T)

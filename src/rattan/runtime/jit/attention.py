@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rattan.runtime.jit.functions import exp, tanh, tanh_backward
 from rattan.runtime.jit.ir import (
     FLOAT,
+    FLOATS_IN_A_CACHE_LINE,
     LONG,
     Array,
     Pointer,
@@ -23,7 +24,6 @@ _MASKED = -1e29
 # A smaller weight adds nothing to a float32 gradient, and its products would be slow denormals.
 _NEGLIGIBLE = 1e-12
 _SOFTMAX_LANES = 8
-_FLOATS_IN_A_CACHE_LINE = 16
 
 
 def attend(
@@ -63,7 +63,7 @@ def attend(
                 # Each head reads a little of every position, which no processor can foresee.
                 for index in loop(count):
                     for array, size in (keys, key_size), (values, value_size):
-                        for at in loop(heads * size, _FLOATS_IN_A_CACHE_LINE):
+                        for at in loop(heads * size, FLOATS_IN_A_CACHE_LINE):
                             array.row(first + open_places[index] * stride).prefetch(at)
             for place in loop(positions) if weights else ():
                 assert weights

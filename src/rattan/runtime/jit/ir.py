@@ -18,6 +18,7 @@ Operand: TypeAlias = "Value | float"
 
 BYTE, SHORT, INT, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOAT, POINTER = ir.FloatType(), ir.PointerType()
+FLOATS_IN_A_CACHE_LINE = 16
 
 BUILDER: ContextVar[Any] = ContextVar("builder")
 

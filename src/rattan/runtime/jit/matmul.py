@@ -13,6 +13,7 @@ from rattan.runtime.jit.compiler import processor_features
 from rattan.runtime.jit.ir import (
     BYTE,
     FLOAT,
+    FLOATS_IN_A_CACHE_LINE,
     INT,
     SHORT,
     Array,
@@ -34,6 +35,8 @@ _LARGEST_BYTE = 255
 _SMALLEST_RANGE = 1e-20
 # So many rows of inputs stay in a core's own cache while all the weights pass by.
 _ROWS_AT_ONCE = 120
+# A processor's own prefetching stops at the end of a page.
+_FOURS_AHEAD = 1024
 
 
 class Tile(NamedTuple):
@@ -147,6 +150,8 @@ def _multiply_tile(
         running = sums if tile.depth == 1 else [[Variable(zeros) for _ in offsets] for _ in rows]
         for at in (first + step for step in range(tile.depth)):
             vectors = [weights.load(at * tile.columns + offset, lanes) for offset in offsets]
+            for line in range(0, tile.columns, FLOATS_IN_A_CACHE_LINE):
+                weights.prefetch(at * tile.columns + (line + _FOURS_AHEAD))
             for start, of_row in zip(starts, running, strict=True):
                 codes = start.as_pointer_to(INT)[at + HEADER].spread(lanes)
                 for total, vector in zip(of_row, vectors, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import regex
 
+from ..tokenizers.moses import unescape
 from .conventions import Conventions
 from .number_check import has_changed_number
 from .protection import WORD
@@ -63,6 +64,8 @@ def flags_of(
     log_prob: the mean over the output's tokens
     ratio: the usual length of an output, over that of its source
     """
+    # In a tokenised corpus's escapes, "apos" is no word and 91 no number.
+    source, output = unescape(source), unescape(output)
     expected = ratio * len(source)
     if len(output) < expected / _LENGTH_FACTOR - _LENGTH_SLACK * min(1, ratio) or not output:
         yield "too_short"

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import rattan
-from benchmarks.corpus import pair
 from benchmarks.rivals import Job
 from benchmarks.train_speed import corpus_flags
 from benchmarks.watch import Trainer, measure, run
@@ -20,29 +19,32 @@ def cores_table(job: Job, reports: int) -> Iterator[str]:
     yield "| Cores | Tokens/s | Against one core | MB |\n|---|---|---|---|"
     speeds = []
     for cores in (2**power for power in range((os.cpu_count() or 1).bit_length())):
-        trainer = _trainer(
-            job, job.work / f"cores-{cores}", *flags.split(), "--threads", str(cores)
-        )
+        own = *corpus_flags(job.corpus), *flags.split(), "--threads", str(cores)
+        trainer = _trainer(job.work / f"cores-{cores}", *own)
         found = measure(trainer, job.work / "log", warm_up=2, reports=reports, gpu=False)
         speeds.append(found.speed)
         gain = found.speed / speeds[0]
         yield f"| {cores} | {found.speed:,.0f} | {gain:.2f} | {found.peak_megabytes:,.0f} |"
 
 
-def minutes_table(job: Job, limits: Sequence[float]) -> Iterator[str]:
-    """Each run starts with an empty compiler cache, as a new user's does."""
-    test = pair(job.corpus, "tst2013")
-    yield "| `--minutes` | Seconds | Updates | Dev BLEU | Test BLEU |" + "\n" + "|---" * 5 + "|"
+def minutes_table(
+    name: str, sets: Sequence[list[Path]], limits: Sequence[float], work: Path
+) -> Iterator[str]:
+    """sets: the files for training, dev and test"""
+    train, dev, test = sets
+    yield f"| {name}: `--minutes` | Seconds | Updates | Dev BLEU | Test BLEU |\n" + "|---" * 5 + "|"
     for minutes in limits:
-        out = job.work / f"minutes-{minutes:g}"
-        trainer = _trainer(job, out, "--minutes", str(minutes), "--test", *test)
-        seconds, info = run(trainer, job.work / "log").seconds, rattan.info(out)
+        out = work / f"{name}-{minutes:g}"
+        files = ["--train", *train, "--dev", *dev, "--test", *test]
+        trainer = _trainer(out, *files, "--minutes", str(minutes))
+        seconds, info = run(trainer, work / "log").seconds, rattan.info(out)
         score = rattan.score([*read_lines(out / "output_test")], [[*read_lines(test[1])]])
         figures = f"{seconds:.0f} | {info['step']:,} | {info['dev']['bleu']:.1f} | {score.bleu:.1f}"
         yield f"| {minutes:g} | {figures} |"
 
 
-def _trainer(job: Job, out: Path, *flags: str | Path) -> Trainer:
-    command = [sys.executable, "-m", "rattan", "train", "--out", out, *corpus_flags(job.corpus)]
+def _trainer(out: Path, *flags: str | Path) -> Trainer:
+    """It starts with an empty compiler cache, as a new user's run does."""
+    command = [sys.executable, "-m", "rattan", "train", "--out", out, *flags]
     cache = {"TORCHINDUCTOR_CACHE_DIR": f"{out}-compiled"}
-    return Trainer("Rattan", [*command, *flags], r"([\d,]+) tokens/s", cache)
+    return Trainer("Rattan", command, r"([\d,]+) tokens/s", cache)

@@ -10,7 +10,7 @@ import torch
 from sacremoses import MosesDetokenizer
 
 import rattan
-from benchmarks.corpus import unpack_iwslt15
+from benchmarks.corpus import pair, unpack_iwslt15
 from benchmarks.ctranslate2_speed import ctranslate2_table
 from benchmarks.default_speed import cores_table, minutes_table
 from benchmarks.rivals import Job, are_installed
@@ -21,10 +21,20 @@ from benchmarks.train_speed import training_table
 from benchmarks.translate_speed import trained_model, translation_table
 from rattan.formats.lines import read_lines
 
+_MINUTES_FOR_MULTI30K = 2.5
 _PARTS = (
     *("training", "cores", "minutes", "translating", "ctranslate2"),
     *("starting", "serving", "streaming", "scale"),
 )
+
+
+def _within_minutes(job: Job, limits: list[float], multi30k: list[Path] | None) -> Iterator[str]:
+    sets = [pair(job.corpus, name) for name in ("train", "tst2012", "tst2013")]
+    yield from minutes_table("IWSLT15", sets, limits, job.work)
+    if multi30k:
+        sets = [[Path(f"{prefix}.{code}") for code in ("en", "de")] for prefix in multi30k]
+        yield ""
+        yield from minutes_table("Multi30k", sets, [_MINUTES_FOR_MULTI30K], job.work)
 
 
 def _beside_ctranslate2(job: Job, kept: Path, published: str | None) -> Iterator[str]:
@@ -52,6 +62,9 @@ def main() -> None:
     parser.add_argument("--models", type=Path, default=Path(".benchmark-models"), help="kept there")
     parser.add_argument("--reports", type=int, default=3, help="how many to take the median of")
     parser.add_argument("--minutes", nargs="+", type=float, default=[5], help="limits to train in")
+    parser.add_argument(
+        "--multi30k", nargs=3, type=Path, metavar="PREFIX", help="of its train, dev and test files"
+    )
     parser.add_argument("--published", metavar="NAME", help="an English-German model to import")
     parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
     options = parser.parse_args()
@@ -63,7 +76,7 @@ def main() -> None:
     tables = {
         "training": lambda job: training_table(python, job, options.reports, options.only),
         "cores": lambda job: cores_table(job, options.reports),
-        "minutes": lambda job: minutes_table(job, options.minutes),
+        "minutes": lambda job: _within_minutes(job, options.minutes, options.multi30k),
         "ctranslate2": lambda job: _beside_ctranslate2(job, kept, options.published),
         "translating": lambda job: translation_table(python, job, kept, options.only),
         "starting": lambda job: start_table(python, job, kept),

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from rattan.data.batches import NO_PADDING
 from rattan.runtime import scan as scan_module
@@ -49,6 +50,19 @@ def test_gradients_are_those_of_pytorch(settings, width, tile, untraced, monkeyp
                 parameter.data.mul_(0.9)
     assert untraced.called
     assert_close(results[:2], results[2:], rtol=1e-3, atol=2e-4, check_dtype=False)
+
+
+def test_a_users_odd_calls_give_what_pytorch_does():
+    bigru = random_network(dtype=torch.float32, preset="rnn").encoder
+    inputs = torch.randn(9, 3, 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    is_real = torch.ones(9, 3, dtype=torch.bool)
+    outputs = bigru.read(inputs, is_real)
+    assert_close(bigru.read(inputs.double(), is_real).float(), outputs)
+    with pytest.raises(ValueError, match="zip"):
+        bigru.read(inputs, is_real[:3])
+    recomputed = checkpoint(bigru.read, inputs, is_real, use_reentrant=False)
+    _in_the_freed_memory = [torch.full((9, 3, 2), torch.nan) for _ in range(200)]
+    assert_close(*(torch.autograd.grad(one.sum(), inputs) for one in (recomputed, outputs)))
 
 
 class Cell(nn.Module):

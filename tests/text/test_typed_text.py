@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rattan.data.conventions import learn_conventions
+from rattan.text.processing.checks import flags_of
 from rattan.text.processing.number_check import has_changed_number
 from rattan.text.processing.pipeline import Output, TextPipeline, segments_of
 from rattan.text.processing.stand_ins import fitted
@@ -145,6 +146,12 @@ def test_no_digit_or_emoji_is_lost_whatever_the_model_writes(pipeline, line):
 )
 def test_what_is_made_of_an_output(pipeline, line, written, expected, flags):
     assert translate(pipeline, line, lambda _: written) == (expected, flags)
+
+
+def test_the_escapes_of_a_tokenised_line_are_neither_words_nor_numbers(pipeline):
+    source, output = "We &quot; save &quot; &#91; us", "Wir retten uns"
+    flags = flags_of(source, output, 0, pipeline.conventions, ratio=1)
+    assert list(flags) == []
 
 
 def test_capitals_follow_the_scripts_of_both_sides(pipeline):

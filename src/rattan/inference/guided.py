@@ -25,7 +25,9 @@ from rattan.text.tokenizers.vocabulary import START
 Search = Callable[[Sentences, Sequence[Guidance]], list[list[Hypothesis]]]
 
 # These were chosen on the dev set of a real memory, with a small model and a published one.
-_MATCHES, _LEAST_LIKENESS, _WORTHLESS_LIKENESS = 4, 50, 30
+_MATCHES, _LEAST_LIKENESS, _WORTHLESS_LIKENESS = 2, 50, 30
+# Each match costs two passes through the model, and one far behind the best adds nothing.
+_LIKENESS_BELOW_BEST = 10
 _BASE_REWARD, _SHARE_OF_DOUBT, _LARGEST_DOUBT = 2, 1.2, 6
 _SHARE_BY_CONTEXT = (0.25, 0.8, 0.9, 1)
 _TERM_REWARDS = (3, 6)
@@ -100,7 +102,8 @@ class GuidedSearch:
             nearest = memory.nearest(typed, _MATCHES, _LEAST_LIKENESS) if text else []
             if nearest:
                 segmented.matches[at] = max(match.percent(typed) for match in nearest)
-            for match in nearest:
+            least = max((match.likeness for match in nearest), default=0) - _LIKENESS_BELOW_BEST
+            for match in (match for match in nearest if match.likeness >= least):
                 source, old_tokens, ids = self._as_read(match, at)
                 if not (old_tokens and ids) or max(len(old_tokens), len(ids)) > _LONGEST_MATCH:
                     continue

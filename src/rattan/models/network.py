@@ -112,7 +112,8 @@ class Network(nn.Module):
 
         That suits embeddings in which a word lies near its translations.
         """
-        for module in self.modules():
+        # A user's encoder starts as its own `initialise` says.
+        for module in (self.decoder if self.settings.custom_encoder else self).modules():
             if isinstance(module, BiGru | ConditionalDecoder):
                 module.start_as_identity()
 

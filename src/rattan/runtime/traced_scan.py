@@ -49,28 +49,23 @@ def traced_scan(
     if not (module.training and suits_tracing(module)):
         return None
     given = _Leaves(*map(flat_leaves, arguments))
-    if not all(isinstance(one, Tensor) for part in given for one in part):
+    if not all(isinstance(one, Tensor) for one in given.flat()):
         return None
-    rows = given.sequences[0].shape[1]
-    by_row = [*given.state, *(one[0] for one in given.sequences)]
-    if not (
-        all(one.dim() == 2 and len(one) == rows for one in by_row)
-        and all(one.dim() == 1 or one.shape[:1] == (rows,) for one in given.constants)
-    ):
+    given = given.like(upcast(one).contiguous() for one in given.flat())
+    if not given.suit_kernels():
         return None
-    flat = [upcast(one).contiguous() for part in given for one in part]
-    key = step, _outline(arguments), *((one.shape[-1], one.requires_grad) for one in flat)
+    key = step, _outline(arguments), given.widths(), *(one.requires_grad for one in given.flat())
     programs = _PROGRAMS.setdefault(module, {})
     if key not in programs:
         try:
-            programs[key] = _Program(step, module, arguments, given.like(flat))
+            programs[key] = _Program(step, module, arguments, given)
         except (AttributeError, NotImplementedError, TypeError):
             # It uses an operation that has no kernel, or no gradient.
             programs[key] = None
     if (program := programs[key]) is None:
         return None
     weights = [one for use in program.uses for one in (use.linear.weight, use.linear.bias)]
-    results = _Scan.apply(program, reverse, *flat, *weights)  # type: ignore[no-untyped-call]
+    results = _Scan.apply(program, reverse, *given.flat(), *weights)  # type: ignore[no-untyped-call]
     return with_leaves(program.nesting, iter(results))  # type: ignore[no-any-return]
 
 
@@ -87,6 +82,24 @@ class _Leaves(NamedTuple):
     state: list[Any]
     sequences: list[Any]
     constants: list[Any]
+
+    def flat(self) -> list[Any]:
+        return [*self.state, *self.sequences, *self.constants]
+
+    def suit_kernels(self) -> bool:
+        """The kernels take bare addresses, so they check neither sizes nor formats."""
+        leading = self.sequences[0].shape[:2]
+        return (
+            all(one.dtype == torch.float32 for one in self.flat())
+            and all(one.shape[:-1] == leading for one in self.sequences)
+            and all(one.shape[:-1] == leading[1:] for one in self.state)
+            and all(one.dim() == 1 or one.shape[:1] == leading[1:] for one in self.constants)
+        )
+
+    def widths(self) -> tuple[int, ...]:
+        """Those that a program is tied to. Attention's mask is as wide as the source is long."""
+        constants = [one for one in self.constants if one.dim() != 2]
+        return tuple(one.shape[-1] for one in (*self.state, *self.sequences, *constants))
 
     def like(self, flat: Iterable[Any]) -> "_Leaves":
         others = iter(flat)
@@ -155,8 +168,8 @@ class _Program:
             [trace.input(one[0]) for one in examples.sequences],
             [*map(trace.input, examples.constants)],
         )
-        symbols, tensors = ([one for part in all_ for one in part] for all_ in (given, examples))
-        for place, (symbol, example) in enumerate(zip(symbols, tensors, strict=True)):
+        symbols = given.flat()
+        for place, (symbol, example) in enumerate(zip(symbols, examples.flat(), strict=True)):
             if example.requires_grad or place < len(given.state):
                 trace.require_gradient(symbol)
         trace.accumulators = dict.fromkeys(one.address.slot for one in given.constants)
@@ -173,6 +186,10 @@ class _Program:
                 linear.kernel = None
         self.results = [Symbol.whole(one) for one in flat_leaves(self.nesting)]
         """The next state, and then the outputs"""
+        if [one.width for one in self.results[: len(given.state)]] != [
+            one.width for one in given.state
+        ]:
+            raise TypeError("the state changes its shape")
         forward, self.forward_slots = trace.start_backward(), set(trace.buffers)
 
         self.result_gradients = [trace.input(torch.empty(1, one.width)) for one in self.results]
@@ -245,10 +262,12 @@ class _Scan(Function):
         program.forward.run_each(slots.table)
 
         ctx.program, ctx.slots = program, slots
-        ctx.kept = sorted(program.kept_slots & program.forward_slots)
-        # The slots hold bare addresses, so all these must live until the backward pass.
-        read = [one for part in given for one in part]
-        ctx.save_for_backward(*(buffers[slot] for slot in ctx.kept), *read, *packed)
+        kept = {slot: buffers[slot] for slot in program.kept_slots & program.forward_slots}
+        # The slots hold bare addresses, so these very tensors must live until the backward pass.
+        # Those that are saved may be freed and recomputed elsewhere, by activation checkpointing.
+        ctx.held = kept, given, packed
+        # Saving them as well makes autograd refuse any change in place.
+        ctx.save_for_backward(*kept.values(), *given.flat())
         stacked = [buffers[one.address.slot].detach() for one in program.results]
         results = [one[slots.last].clone() for one in stacked[: len(given.state)]]
         results += stacked[len(given.state) :]
@@ -260,9 +279,8 @@ class _Scan(Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        program, slots, saved = ctx.program, ctx.slots, ctx.saved_tensors
-        buffers = dict(zip(ctx.kept, saved, strict=False))
-        given, states = program.given.like(saved[len(buffers) :]), len(program.given.state)
+        program, slots, _checked = ctx.program, ctx.slots, ctx.saved_tensors
+        (buffers, given, _), states = ctx.held, len(program.given.state)
         of_results = [one.contiguous() for one in gradients]
         slots.share(program.result_gradients[:states], of_results[:states])
         slots.walk(program.result_gradients[states:], of_results[states:])
@@ -273,7 +291,7 @@ class _Scan(Function):
             of_constants.append(None if symbol is None else torch.zeros_like(constant))
             if (total := of_constants[-1]) is not None:
                 slots.share([symbol], [total])
-        buffers |= slots.allocate(program.trace.buffers.keys() - program.forward_slots)
+        buffers = buffers | slots.allocate(program.trace.buffers.keys() - program.forward_slots)
         slots.carry(program.result_gradients[:states], program.gradients, back=True)
         program.backward.run_each(slots.table[::-1])
 

@@ -30,7 +30,8 @@ _TOKENS_PER_ROW = 24
 # A few batches each even out the workers' loads, but smaller ones spend their time in Python.
 _BATCHES_PER_WORKER, _MIN_ROWS = 2, 30
 # A larger batch seldom has the shape of an earlier one, and keeps a GPU busy without graphs.
-_MAX_SENTENCES_FOR_GRAPHS = 32
+# Each graph of a Transformer also holds a KV cache of its own.
+_MAX_SENTENCES_FOR_GRAPHS, _MAX_SENTENCES_WITH_A_CACHE = 32, 4
 _NO_PENALTIES = Penalties(length_weight=0, coverage_weight=0)
 _GRAPH_PADDING = PadMultiples(source=8, fixed_steps=True)
 
@@ -105,7 +106,9 @@ class Searcher:
         # The others need each token on the host before the next step.
         stays_on_gpu = self._machine.is_cuda and not (is_sampling or ngram or has_rewards)
         models, padding = self._models, NO_PADDING
-        if self._graphed and count <= _MAX_SENTENCES_FOR_GRAPHS:
+        has_cache = not all(network.decoder.capturable for network in models.networks)
+        most = _MAX_SENTENCES_WITH_A_CACHE if has_cache else _MAX_SENTENCES_FOR_GRAPHS
+        if self._graphed and count <= most:
             models, padding = self._graphed, _GRAPH_PADDING
             if stays_on_gpu:
                 # Repeated sentences fill the batch, so that a few shapes cover all.

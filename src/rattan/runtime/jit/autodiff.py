@@ -104,6 +104,10 @@ class GradientTrace(Trace):
     def elementwise(
         self, function: Callable[..., Value], *operands: Any, out: Symbol | None = None
     ) -> Symbol:
+        if any(
+            isinstance(one, Symbol) and one.address.slot in self.accumulators for one in operands
+        ):
+            raise NotImplementedError("only attention reads the inputs that all steps share")
         with self.not_recording():
             result = super().elementwise(function, *operands, out=out)
         wanted = [place for place, one in enumerate(operands) if self.needs_gradient(one)]
@@ -111,8 +115,7 @@ class GradientTrace(Trace):
             return result
         derivatives = _DERIVATIVES.get(function, ())
         for place, one in ((place, operands[place]) for place in wanted):
-            is_shared = one.width < result.width or one.address.slot in self.accumulators
-            if is_shared or place >= len(derivatives):
+            if one.width < result.width or place >= len(derivatives):
                 raise NotImplementedError(f"no gradient for operand {place} of {function.__name__}")
 
         def backward(gradient: Symbol) -> None:

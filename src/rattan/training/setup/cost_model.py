@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
@@ -162,9 +162,11 @@ def nominal_flops(machine: Machine) -> float:
         return gpu.multi_processor_count * (
             _FLOAT32_FLOPS if machine.precision == "float32" else each
         )
-    return float(_CORE_FLOPS * (4 if machine.precision == "bfloat16" else 1)) * math.pow(
-        machine.threads, 0.9
-    )
+    return _CORE_FLOPS * (4 if machine.precision == "bfloat16" else 1) * _gain_of_threads(machine)
+
+
+def _gain_of_threads(machine: Machine) -> float:
+    return math.pow(machine.threads, 0.9)
 
 
 @cache
@@ -181,10 +183,11 @@ def _measured_flops(machine: Machine) -> float:
         return min(times)
 
     side = 64
-    with machine.in_use():
+    # On a busy machine, threads would wait for each other far longer than a small matmul takes.
+    with replace(machine, threads=1).in_use():
         while (taken := seconds(side)) < _SECONDS_TO_TIME and side < _LARGEST_SIDE:
             side *= 2
-    return 2 * side**3 / taken
+    return 2 * side**3 / taken * (_gain_of_threads(machine) if machine.is_cpu else 1)
 
 
 def _network(settings: Settings, vocabulary_sizes: tuple[int, int]) -> Network:

@@ -17,6 +17,8 @@ from rattan.text.tokenizers.vocabulary import END
 
 # Counting takes a few seconds, however large the corpus is.
 _MAX_TOKENS, _MAX_CELLS = 4_000_000, 6_000_000
+# The SVD's time grows with the square of its rank.
+_MAX_RANK = 200
 # Added to each expected count, or one chance meeting of two rare tokens would outweigh all else.
 _SMOOTHING = 0.5
 # Beside a weight of 1 for a target token's neighbours, and for a source token's translations.
@@ -25,6 +27,7 @@ _WEIGHT_OF_OTHER_EVIDENCE = 0.5
 _SHARE_OF_NOISE = 0.2
 
 
+@torch.sparse.check_sparse_tensor_invariants()  # type: ignore[no-untyped-call, untyped-decorator]
 def pretrain_embeddings(network: Network, corpus: EncodedCorpus) -> None:
     """Each row keeps the length that it was drawn with. A token that never occurs is left alone."""
     source, target = network.source_embedding.weight.data, network.target_embedding.weight.data
@@ -74,7 +77,7 @@ def _pmi(counts: Tensor) -> Tensor:
 def _vectors(contexts: list[Tensor], width: int) -> Tensor:
     """From sparse matrices (entries, any) to rows (entries, width) of length 1, or 0 if unseen."""
     matrix = torch.cat(contexts, dim=1).coalesce()
-    _, values, right = torch.svd_lowrank(matrix, q=min(width + 1, len(matrix)), niter=1)
+    _, values, right = torch.svd_lowrank(matrix, q=min(width + 1, _MAX_RANK, len(matrix)), niter=1)
     # The first direction holds little but how frequent a token is.
     vectors = matrix @ (right / values.clamp(min=1e-3).sqrt())[:, 1:]
     # A rotation spreads the strong directions over all of the units.
@@ -87,5 +90,5 @@ def _sparse(
     """The entries are in order, and none is repeated."""
     places = torch.from_numpy(np.stack([rows, columns]))
     return torch.sparse_coo_tensor(
-        places, torch.from_numpy(values).float(), shape, is_coalesced=True, check_invariants=True
+        places, torch.from_numpy(values).float(), shape, is_coalesced=True
     )

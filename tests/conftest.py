@@ -46,6 +46,12 @@ def failing_a_skip_in_ci(report):
 
 
 @pytest.fixture
+def no_traced_scan(monkeypatch):
+    """As for a model too large for the JIT's kernels, whose steps PyTorch's compiler gets."""
+    monkeypatch.setattr("rattan.runtime.traced_scan._MAX_WEIGHTS", {})
+
+
+@pytest.fixture
 def no_gradients():
     with torch.no_grad():
         yield

@@ -240,6 +240,7 @@ def test_two_threads_never_capture_at_once(emulated):
 
 
 @pytest.mark.parametrize("failing_call", [1, 25, 45, "update"])
+@pytest.mark.usefixtures("no_traced_scan")
 def test_training_loses_nothing_when_compiling_fails_at_any_time(monkeypatch, failing_call):
     calls = []
 

@@ -152,6 +152,7 @@ def test_the_thread_limit_holds_only_while_in_use():
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("no_traced_scan")
 def test_compiled_steps_agree_with_eager_ones_and_serve_every_shape(variant):
     network = random_network(dtype=torch.float32, num_units=16, dropout=0.3, **variant)
     train_step = train_step_of(network, precision="float32")

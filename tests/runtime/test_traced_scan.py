@@ -14,7 +14,15 @@ from rattan.runtime.jit import float_matmul
 from rattan.runtime.linear import StepLinear, set_precision
 from rattan.runtime.scan import scan
 from rattan.training.train_step import CUDA_GRAPH_PADDING
-from tests.helpers import PAIRS, batch_loss, batch_of, gradients_of, name_of, random_network
+from tests.helpers import (
+    PAIRS,
+    batch_loss,
+    batch_of,
+    gradients_of,
+    name_of,
+    random_network,
+    train_step_of,
+)
 
 VARIANTS = [
     {"preset": "rnn", "num_layers": 2},
@@ -63,6 +71,14 @@ def test_a_users_odd_calls_give_what_pytorch_does():
     recomputed = checkpoint(bigru.read, inputs, is_real, use_reentrant=False)
     _in_the_freed_memory = [torch.full((9, 3, 2), torch.nan) for _ in range(200)]
     assert_close(*(torch.autograd.grad(one.sum(), inputs) for one in (recomputed, outputs)))
+
+
+@pytest.mark.parametrize(("preset", "compiles"), [("rnn", False), ("transformer", True)])
+def test_a_long_run_waits_for_the_compiler_only_if_it_has_work(preset, compiles):
+    network = random_network(dtype=torch.float32, preset=preset, num_units=8, num_train_steps=10**6)
+    train_step = train_step_of(network, precision="float32")
+    train_step.plan_compilation(0, None)
+    assert train_step.will_compile == compiles
 
 
 class Cell(nn.Module):

@@ -152,6 +152,8 @@ class _TracedKernel(NamedTuple):
     def multiply(self, inputs: Any) -> Any:
         if not isinstance(inputs, Symbol):
             raise TypeError("a tensor that is no argument of the step cannot be traced")
+        if any(use.linear is self.linear for use in self.uses):
+            raise NotImplementedError("other devices refuse a layer that is called twice")
         self.uses.append(_Use(self.linear, inputs, self.trace))
         return self.uses[-1].outputs
 

@@ -38,4 +38,6 @@ def masked_mean(annotations: Tensor, mask: Tensor) -> Tensor:
     """(batch, positions, width) and (batch, positions) to (batch, width); 0 for an empty row."""
     weights = mask.to(annotations.dtype)
     weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=1)
-    return (weights[..., None] * annotations).sum(dim=1)
+    weighted = weights[..., None] * annotations
+    # `sum` adds in an order that depends on the padding, which a translation must not.
+    return weighted.sum(dim=1) if weighted.requires_grad else weighted.cumsum(dim=1)[:, -1]

@@ -27,7 +27,7 @@ _WEIGHT_OF_OTHER_EVIDENCE = 0.5
 _SHARE_OF_NOISE = 0.2
 
 
-@torch.sparse.check_sparse_tensor_invariants()  # type: ignore[no-untyped-call, untyped-decorator]
+@torch.sparse.check_sparse_tensor_invariants()  # type: ignore[untyped-decorator]
 def pretrain_embeddings(network: Network, corpus: EncodedCorpus) -> None:
     """Each row keeps the length that it was drawn with. A token that never occurs is left alone."""
     source, target = network.source_embedding.weight.data, network.target_embedding.weight.data

@@ -32,6 +32,8 @@ _ARCHITECTURE = {
 _OF_TRANSFORMERS = {"num_heads", "feedforward_size", "parent_scaled_heads"}
 _PAIRS_FOR_A_TRANSFORMER = 25_000
 _HOURS_UNLESS_TOLD = 3
+# Of a time limit, preparing the data and the last validation take this, or a share of a short one.
+_SECONDS_AROUND_TRAINING, _SHARE_AROUND_TRAINING = 60, 0.25
 # A narrower model does better in a fixed time, until it has seen this many tokens a parameter.
 _TOKENS_PER_PARAMETER = 1.5
 # A short run on a large corpus does best with the batch and the vocabulary of a smaller one.
@@ -105,6 +107,8 @@ def automatic_choices(
     encoder = (chosen | dict(overrides)).get("encoder_type")
     family = _TRANSFORMER if encoder == "transformer" else _RECURRENT
     seconds = 60 * (given.minutes or 60 * _HOURS_UNLESS_TOLD)
+    if given.minutes:
+        seconds -= min(seconds * _SHARE_AROUND_TRAINING, _SECONDS_AROUND_TRAINING)
     runs_to_the_end = "num_train_steps" in overrides and not given.minutes
     chosen |= _for_so_much_text(stats.words, family, overrides, stats, machine)
     if not runs_to_the_end:

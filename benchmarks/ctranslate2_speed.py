@@ -1,23 +1,26 @@
 """A Transformer's speed of translating, beside CTranslate2 in int8 on the same weights.
 
-Both go from text to text through the model's own vocabularies. CTranslate2 gets the batch size and
-the threads that are fastest on the first lines, and the others are timed.
+Both go from text to text through the model's own vocabularies. For a file, CTranslate2 gets the
+batch size that is fastest on the first lines, and the others are timed. For one sentence, its
+better number of threads counts.
 """
 
 import argparse
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 import rattan
 from rattan.formats.lines import read_lines
 
 Translate = Callable[[list[str]], list[str]]
 
-_LINES_TO_TUNE, _SINGLES, _PASSES = 64, 20, 2
+_LINES_TO_TUNE, _SINGLES, _PASSES = 64, 20, 3
 
 
 def rival(export: Path, model: rattan.Translator, beam: int, batch: int, threads: int) -> Translate:
@@ -45,19 +48,19 @@ def rival(export: Path, model: rattan.Translator, beam: int, batch: int, threads
     return translate
 
 
-def one_by_one(translate: Translate, lines: list[str]) -> list[str]:
-    return [translate([line])[0] for line in lines]
+def timed(engines: Sequence[Translate], jobs: list[list[str]], passes: int) -> list[float]:
+    """Each engine's seconds for a line. They take turns, and each job counts at its fastest.
 
-
-def timed(translate: Translate, lines: list[str], passes: int = 1) -> tuple[float, list[str]]:
-    """Seconds a line, in the fastest pass, and the outputs."""
-    translate(lines[:1])
-    times = []
-    for _ in range(passes):
-        start = time.perf_counter()
-        outputs = translate(lines)
-        times.append(time.perf_counter() - start)
-    return min(times) / len(lines), outputs
+    A shared machine's speed changes from one second to the next.
+    """
+    seconds = np.zeros((passes, len(engines), len(jobs)))
+    for turn, engine in np.ndindex(passes, len(engines)):
+        engines[engine](jobs[0][:1])
+        for job, lines in enumerate(jobs):
+            start = time.perf_counter()
+            engines[engine](lines)
+            seconds[turn, engine, job] = time.perf_counter() - start
+    return list(seconds.min(axis=0).sum(axis=1) / sum(map(len, jobs)))
 
 
 def ctranslate2_table(
@@ -66,7 +69,7 @@ def ctranslate2_table(
     """count: how many lines to time"""
     model, lines = rattan.load(path, device="cpu"), [*read_lines(source)]
     tuning, lines = lines[:_LINES_TO_TUNE], lines[_LINES_TO_TUNE:][:count]
-    singles = lines[:: max(1, len(lines) // _SINGLES)][:_SINGLES]
+    singles = [[line] for line in lines[:: max(1, len(lines) // _SINGLES)][:_SINGLES]]
     yield f"| {name} | Toolkit | File: sentences/s | One sentence: ms | Words per line |"
     yield "|---" * 5 + "|"
     with tempfile.TemporaryDirectory() as folder:
@@ -74,23 +77,16 @@ def ctranslate2_table(
         for search, beam in (("Greedy", 1), ("Beam 5", 5)):
             ours = partial(model.translate, tokenized=True, beam_width=beam)
             theirs = partial(rival, Path(folder), model, beam)
-            for_file = min(
-                (theirs(batch, 1) for batch in (8, 16, 32)), key=lambda one: timed(one, tuning)[0]
-            )
-            for_one = min(
-                (partial(one_by_one, theirs(1, threads)) for threads in {1, os.cpu_count() or 1}),
-                key=lambda one: timed(one, tuning[:4])[0],
-            )
-            engines = {
-                "Rattan": (ours, partial(one_by_one, ours)),
-                "CTranslate2": (for_file, for_one),
-            }
-            for toolkit, (whole, singly) in engines.items():
-                (seconds, outputs), (each, _) = (
-                    timed(whole, lines, _PASSES),
-                    timed(singly, singles, _PASSES),
-                )
-                words = sum(len(line.split()) for line in outputs) / len(outputs)
+            batchings = [theirs(batch, 1) for batch in (8, 16, 32)]
+            best = batchings[np.argmin(timed(batchings, [tuning], passes=2))]
+            of_file = timed([ours, best], [lines], _PASSES)
+            threadings = [theirs(1, threads) for threads in {1, os.cpu_count() or 1}]
+            our_single, *others = timed([ours, *threadings], singles, _PASSES)
+            for toolkit, translate, seconds, each in [
+                ("Rattan", ours, of_file[0], our_single),
+                ("CTranslate2", best, of_file[1], min(others)),
+            ]:
+                words = np.mean([len(line.split()) for line in translate(tuning)])
                 figures = f"{1 / seconds:.1f} | {1000 * each:.1f} | {words:.1f}"
                 yield f"| {search} | {toolkit} | {figures} |"
 

@@ -61,15 +61,7 @@ def test_a_matmul_is_close_and_each_row_is_as_it_is_alone(tile, rows, inputs, ou
 def test_the_largest_products_do_not_overflow(tile, sign):
     given = torch.ones(1, 4096).index_fill(1, torch.tensor(0), 0)
     found = Int8Linear(torch.full((3, 4096), float(sign)), None, tile).multiply(given)
-    assert_close(found, torch.full((1, 3), sign * 4095.0), rtol=0.04, atol=0)
-
-
-@pytest.mark.parametrize("tile", matmul.usable_tiles(), ids=lambda tile: tile.add_products.__name__)
-def test_rounding_never_takes_a_sum_past_16_bits(tile):
-    weight = torch.rand(4000, 16, generator=torch.Generator().manual_seed(0)) + 1
-    given = torch.ones(1, 16).index_fill(1, torch.tensor(0), 0)
-    found = Int8Linear(weight, None, tile).multiply(given)
-    assert_close(found, given @ weight.T, rtol=0.04, atol=0)
+    assert_close(found, torch.full((1, 3), sign * 4095.0))
 
 
 @pytest.mark.parametrize("width", [7, 64])

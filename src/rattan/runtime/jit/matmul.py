@@ -6,7 +6,7 @@ those two floats and then the bytes, which are read four at a time.
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from rattan.runtime.jit.compiler import processor_features
@@ -47,8 +47,7 @@ class Tile(NamedTuple):
     lanes: int
     add_products: Callable[[Value, Value, Value], Value]
     """To each lane of sums, those of its four unsigned bytes with its four signed weights"""
-    depth: int = 1
-    """If over 1, the sums are of 16 bits, two a lane, and are widened after so many fours."""
+    largest_weight: int = 127
 
     @property
     def columns(self) -> int:
@@ -62,12 +61,8 @@ def _with_vnni(sums: Value, inputs: Value, weights: Value) -> Value:
 
 def _with_avx2(sums: Value, inputs: Value, weights: Value) -> Value:
     operands = (one.as_bits_of(BYTE, 32) for one in (inputs, weights))
-    return sums + intrinsic("llvm.x86.avx2.pmadd.ub.sw", sums.raw.type, *operands)
-
-
-def _widened(sums: Value) -> Value:
-    """This is a multiplication too, and takes as long as the products do."""
-    return intrinsic("llvm.x86.avx2.pmadd.wd", type_of(INT, 8), sums, constant(1, SHORT, 16))
+    pairs = intrinsic("llvm.x86.avx2.pmadd.ub.sw", type_of(SHORT, 16), *operands)
+    return sums + intrinsic("llvm.x86.avx2.pmadd.wd", sums.raw.type, pairs, constant(1, SHORT, 16))
 
 
 def _anywhere(sums: Value, inputs: Value, weights: Value) -> Value:
@@ -82,7 +77,8 @@ def _anywhere(sums: Value, inputs: Value, weights: Value) -> Value:
 TILES = {
     "avx512vnni": Tile(6, 4, 16, _with_vnni),
     "avxvnni": Tile(5, 2, 8, _with_vnni),
-    "avx2": Tile(5, 2, 8, _with_avx2, depth=4),
+    # It sums two products in 16 bits, which larger weights would overflow.
+    "avx2": Tile(5, 2, 8, _with_avx2, largest_weight=64),
     "": Tile(3, 2, 4, _anywhere),
 }
 """By the feature that the processor must have, the fastest first"""
@@ -145,20 +141,14 @@ def _multiply_tile(
     lanes, offsets = tile.lanes, range(0, tile.columns, tile.lanes)
     starts = [inputs.row(row) for row in rows]
     sums = [[Variable(constant(0, INT, lanes)) for _ in offsets] for _ in rows]
-    for first in loop(inputs.width - HEADER, tile.depth):
-        zeros = constant(0, SHORT, 2 * lanes)
-        running = sums if tile.depth == 1 else [[Variable(zeros) for _ in offsets] for _ in rows]
-        for at in (first + step for step in range(tile.depth)):
-            vectors = [weights.load(at * tile.columns + offset, lanes) for offset in offsets]
-            for line in range(0, tile.columns, FLOATS_IN_A_CACHE_LINE):
-                weights.prefetch(at * tile.columns + (line + _FOURS_AHEAD))
-            for start, of_row in zip(starts, running, strict=True):
-                codes = start.as_pointer_to(INT)[at + HEADER].spread(lanes)
-                for total, vector in zip(of_row, vectors, strict=True):
-                    total.value = tile.add_products(total.value, codes, vector)
-        if running is not sums:
-            for total, part in zip(chain(*sums), chain(*running), strict=True):
-                total.value += _widened(part.value)
+    for at in loop(inputs.width - HEADER):
+        vectors = [weights.load(at * tile.columns + offset, lanes) for offset in offsets]
+        for line in range(0, tile.columns, FLOATS_IN_A_CACHE_LINE):
+            weights.prefetch(at * tile.columns + (line + _FOURS_AHEAD))
+        for start, of_row in zip(starts, sums, strict=True):
+            codes = start.as_pointer_to(INT)[at + HEADER].spread(lanes)
+            for total, vector in zip(of_row, vectors, strict=True):
+                total.value = tile.add_products(total.value, codes, vector)
     for place, offset in enumerate(offsets):
         at = column + offset
         weight_sums, scales, biases = (factors.row(part).load(at, lanes) for part in range(3))

@@ -11,8 +11,7 @@ from rattan.runtime.jit.program import Program
 from rattan.runtime.jit.tracing import Symbol
 from rattan.runtime.kernels.probe import Probe, multiplies_correctly
 
-_SMALLEST_SCALE = 1e-14
-_LARGEST_WEIGHT = 127
+_SMALLEST_PEAK = 1e-12
 
 
 class Int8Linear:
@@ -22,12 +21,12 @@ class Int8Linear:
         """weight: (outputs, inputs)"""
         self._tile = tile = tile or matmul.usable_tiles()[0]
         self._outputs, self._inputs = outputs, inputs = weight.shape
-        weight, spare = pad(weight, (0, -inputs % (4 * tile.depth))), -outputs % tile.columns
-        scales = _scales(weight, tile).clamp_min(_SMALLEST_SCALE)
-        rounded = weight.div_(scales[:, None]).round_()
+        peaks = torch.maximum(weight.amax(dim=1), -weight.amin(dim=1)).clamp_min(_SMALLEST_PEAK)
+        scales, spare = peaks / tile.largest_weight, -outputs % tile.columns
+        rounded = (weight / scales[:, None]).round_()
         factors = [rounded.sum(dim=1), scales, torch.zeros(outputs) if bias is None else bias]
         self._factors = pad(torch.stack(factors), (0, spare))
-        fours = pad(rounded.to(torch.int8), (0, 0, 0, spare)).view(torch.int32)
+        fours = pad(rounded.to(torch.int8), (0, -inputs % 4, 0, spare)).view(torch.int32)
         panels = fours.unflatten(0, (-1, tile.columns)).mT.contiguous()
         # A trace takes its constants as floats, and the kernel reads only their bits.
         self._panels = panels.flatten(1).view(torch.float32)
@@ -49,18 +48,6 @@ class Int8Linear:
         out = trace.buffer(self._factors.shape[1])
         trace.call_by_row(matmul.multiply, out, codes, self._panels, self._factors, tile=self._tile)
         return out.columns(0, self._outputs)
-
-
-def _scales(weight: Tensor, tile: matmul.Tile) -> Tensor:
-    """For each output, the finest that its weights (outputs, inputs) allow."""
-    if tile.depth == 1:
-        return torch.maximum(weight.amax(dim=1), -weight.amin(dim=1)) / _LARGEST_WEIGHT
-    # Weights of one sign that share a sum may come to 128, since 128 * 255 fits in 16 bits.
-    halves = torch.eye(2).repeat_interleave(2, dim=1).repeat(1, tile.depth)
-    groups = weight.view(-1, 4 * tile.depth).T
-    twice = (halves @ groups.abs()).add_((halves @ groups).abs_())
-    # Rounding may add a half to each of them.
-    return twice.view(2, len(weight), -1).amax(dim=2).amax(dim=0) / (2 * (128 - tile.depth))
 
 
 has_int8 = Probe(

@@ -40,10 +40,29 @@ def leaves(nested: Any) -> Iterator[Any]:
         yield nested
 
 
+def flat_leaves(nested: Any) -> list[Any]:
+    """As `leaves`, with the tensor in place of each wrapper. Search calls it at every step."""
+    found = []
+    for part in nested if isinstance(nested, tuple) else [nested]:
+        if isinstance(part, tuple):
+            found += flat_leaves(part)
+        elif part is not None:
+            found.append(part.rows if isinstance(part, Wrapper) else part)
+    return found
+
+
+def with_leaves(nested: Any, flat: Iterator[Any]) -> Any:
+    """The way back from `flat_leaves`."""
+    if isinstance(nested, tuple):
+        return getattr(nested, "_make", tuple)([with_leaves(part, flat) for part in nested])
+    if isinstance(nested, Wrapper):
+        return nested.with_rows(next(flat))
+    return None if nested is None else next(flat)
+
+
 def tensors_in(nested: Any) -> list[Tensor]:
     """In the order in which `map_tensors` visits them."""
-    parts = (part.rows if isinstance(part, Wrapper) else part for part in leaves(nested))
-    return [part for part in parts if isinstance(part, Tensor)]
+    return [part for part in flat_leaves(nested) if isinstance(part, Tensor)]
 
 
 class BatchCompaction(NamedTuple):

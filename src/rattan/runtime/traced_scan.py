@@ -18,10 +18,10 @@ from torch.nn.functional import pad
 from rattan.runtime.jit import float_matmul
 from rattan.runtime.jit.autodiff import GradientTrace
 from rattan.runtime.jit.compiler import Tape, can_compile
-from rattan.runtime.jit.program import flat_leaves, with_leaves
 from rattan.runtime.jit.tracing import FLOAT_BYTES, ROWS, Symbol
 from rattan.runtime.kernels.gemm import matmul
 from rattan.runtime.linear import Linear, StepLinear
+from rattan.runtime.nested import flat_leaves, with_leaves
 from rattan.runtime.precision import upcast
 
 # The kernels run in float32 on one thread. Past so many weights in the loop, a library's faster

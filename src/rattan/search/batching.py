@@ -106,8 +106,7 @@ class Searcher:
         # The others need each token on the host before the next step.
         stays_on_gpu = self._machine.is_cuda and not (is_sampling or ngram or has_rewards)
         models, padding = self._models, NO_PADDING
-        has_cache = not all(network.decoder.capturable for network in models.networks)
-        most = _MAX_SENTENCES_WITH_A_CACHE if has_cache else _MAX_SENTENCES_FOR_GRAPHS
+        most = _MAX_SENTENCES_WITH_A_CACHE if models.has_kv_cache else _MAX_SENTENCES_FOR_GRAPHS
         if self._graphed and count <= most:
             models, padding = self._graphed, _GRAPH_PADDING
             if stays_on_gpu:

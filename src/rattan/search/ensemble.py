@@ -34,6 +34,7 @@ class Step(NamedTuple):
 class Ensemble:
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = networks
+        self.has_kv_cache = not all(network.decoder.capturable for network in networks)
 
     def encode(self, source: Source) -> tuple[Tensor, Memories, States]:
         """The positions (batch, positions) that are open to attention, and each model's start."""
@@ -86,9 +87,7 @@ class GraphedEnsemble(Ensemble):
         return super().encode(source)
 
     def step(self, step: Step) -> Any:
-        if all(network.decoder.capturable for network in self.networks):
-            return self.call(Ensemble.step, step)
-        return super().step(step)
+        return super().step(step) if self.has_kv_cache else self.call(Ensemble.step, step)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._graphs((function, *arguments))

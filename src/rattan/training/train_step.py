@@ -205,8 +205,7 @@ class TrainStep:
         return parts
 
     def _tokens(self, pairs: Integers) -> int:
-        sides = self._corpus.source, self._corpus.target
-        return len(pairs) * int(sum(side.lengths[pairs].max() for side in sides))
+        return len(pairs) * int(sum(side.lengths[pairs].max() for side in self._corpus.sides))
 
     def _batch(self, pairs: Integers) -> Batch:
         return self._machine.to_device(pad_batch(self._corpus, pairs, self._padding))

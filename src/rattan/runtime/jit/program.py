@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from rattan.runtime.jit.compiler import Tape
 from rattan.runtime.jit.tracing import FLOAT_BYTES, ROWS, Symbol, Trace
-from rattan.runtime.nested import Wrapper, map_tensors
+from rattan.runtime.nested import flat_leaves, map_tensors, with_leaves
 
 Result = TypeVar("Result")
 
@@ -176,24 +176,6 @@ def _slots_of(leaves: list[Any]) -> tuple[list[int], list[Tensor]]:
             tensors.append(tensor := leaf.contiguous())
             slots += tensor.data_ptr(), *tensor.shape
     return slots, tensors
-
-
-def flat_leaves(nested: Any) -> list[Any]:
-    found = []
-    for part in nested if isinstance(nested, tuple) else [nested]:
-        if isinstance(part, tuple):
-            found += flat_leaves(part)
-        elif part is not None:
-            found.append(part.rows if isinstance(part, Wrapper) else part)
-    return found
-
-
-def with_leaves(nested: Any, leaves: Any) -> Any:
-    if isinstance(nested, tuple):
-        return getattr(nested, "_make", tuple)([with_leaves(part, leaves) for part in nested])
-    if isinstance(nested, Wrapper):
-        return nested.with_rows(next(leaves))
-    return None if nested is None else next(leaves)
 
 
 def _builder(nested: Any, place_of: Callable[[Any], int]) -> Callable[[list[Any]], Any]:

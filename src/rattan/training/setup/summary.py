@@ -81,7 +81,7 @@ def describe_corpus(run_config: RunConfig, prepared: PreparedRun, display: Displ
             display.say(f"Warning: in {where}, {fault}")
     if syntax := prepared.codec.syntax:
         display.say(f"Trees: {syntax.describe()}.")
-    sides = zip(prepared.codec.sides.items(), (corpus.source, corpus.target), strict=True)
+    sides = zip(prepared.codec.sides.items(), corpus.sides, strict=True)
     for (name, tokenizer), sentences in sides:
         rate = sentences.unknown_rate()
         display.say(

@@ -49,9 +49,9 @@ def _tensors(nested):
 class Recorder(TorchDispatchMode):
     """Notes each kernel with its addresses, as a capture does."""
 
-    def __init__(self):
+    def __init__(self, refused=NOT_CAPTURABLE):
         super().__init__()
-        self.kernels, self.allocated = [], {}
+        self.kernels, self.allocated, self._refused = [], {}, refused
 
     @classmethod
     def ignore_compile_internals(cls):
@@ -60,7 +60,7 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, operator.overloadpacket
         indices = args[1] if name in (aten.index, aten.index_put_) else ()
-        if name in NOT_CAPTURABLE or any(one.dtype == torch.bool for one in _tensors(indices)):
+        if name in self._refused or any(one.dtype == torch.bool for one in _tensors(indices)):
             raise RuntimeError(f"{operator} is not permitted while a stream is capturing")
         given = set(map(_memory_of, _tensors((args, kwargs))))
         result = operator(*args, **kwargs)
@@ -142,7 +142,7 @@ class EmulatedGpu:
         patch.setattr("rattan.runtime.machine.fastest_precision", lambda *_, **__: "bfloat16")
         patch.setattr(Dropout, "draw", lambda dropout, shape, _: self._draw(dropout.rate, shape))
         # Inductor's kernels would be invisible to the recorder.
-        traced = cache(lambda step: torch.compile(step, fullgraph=True, backend="aot_eager"))
+        traced = cache(lambda step, **_: torch.compile(step, fullgraph=True, backend="aot_eager"))
         patch.setattr(compilation, "_compile", traced)
 
     def _draw(self, rate, shape):

@@ -5,7 +5,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ from rattan.errors import RattanWarning
 from rattan.models.transformer.sublayers import padding_scores
 from rattan.runtime import compilation, cuda_graphs
 from rattan.runtime.cuda_graphs import CudaGraphCache
+from rattan.runtime.kernels.gemm import BatchedLinear
 from rattan.runtime.linear import prepare_for_inference
 from rattan.runtime.machine import Machine, choose_device
 from rattan.search.batching import Searcher
@@ -28,7 +29,16 @@ from rattan.training.optim.rules import Muon
 from rattan.training.setup.cost_model import nominal_flops
 from rattan.training.train_step import CUDA_GRAPH_PADDING
 from tests.gpu_emulator import EmulatedGpu, OneDevice
-from tests.helpers import PAIRS, batch_of, metrics_of, random_network, train, train_step_of
+from tests.helpers import (
+    PAIRS,
+    batch_loss,
+    batch_of,
+    gradients_of,
+    metrics_of,
+    random_network,
+    train,
+    train_step_of,
+)
 from tests.models.test_tree import HEADS, pairs_of, tree_of
 
 # A fallback hides a fault, so it fails any test that does not expect one.
@@ -153,6 +163,27 @@ def test_batches_that_shrink_search_as_on_the_cpu(switch_to_gpu, replays, preset
     assert replays
 
 
+@pytest.mark.parametrize(
+    ("variant", "is_batched"),
+    [
+        ({"encoder_type": "bi", "num_layers": 4, "residual": True}, True),
+        ({"encoder_type": "gnmt", "unit_type": "gru"}, True),
+        ({"preset": "rnn", "word_dropout": 0}, True),
+        # Its gains would have to be those of two cells at once.
+        ({"encoder_type": "bi", "unit_type": "layer_norm_lstm"}, False),
+    ],
+)
+def test_an_encoders_directions_share_their_matmuls(monkeypatch, variant, is_batched):
+    network, batch = random_network(**variant), batch_of(PAIRS, CUDA_GRAPH_PADDING)
+    expected = gradients_of(batch_loss(network, batch), network)
+    EmulatedGpu(monkeypatch)
+    with patch.object(
+        BatchedLinear, "multiply", autospec=True, side_effect=BatchedLinear.multiply
+    ) as multiply:
+        assert_close(gradients_of(batch_loss(network, batch), network), expected)
+    assert multiply.called == is_batched
+
+
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("preset", ["rnn", "transformer", "pascal"])
 def test_graphs_change_nothing_in_half_precision_and_with_dropout(
@@ -244,7 +275,7 @@ def test_two_threads_never_capture_at_once(emulated):
 def test_training_loses_nothing_when_compiling_fails_at_any_time(monkeypatch, failing_call):
     calls = []
 
-    def compile_until_it_fails(function):
+    def compile_until_it_fails(function, **_):
         def compiled(*arguments):
             calls.append(function.__name__)
             # The trial updates two groups of parameters, so the fourth is halfway through a step.
@@ -265,7 +296,8 @@ def test_training_loses_nothing_when_compiling_fails_at_any_time(monkeypatch, fa
 def test_compiling_and_graphs_can_be_switched_off_on_resuming(
     tmp_path, corpus, emulated, monkeypatch
 ):
-    monkeypatch.setattr(compilation, "_compile", compile_ := Mock(side_effect=lambda step: step))
+    compile_ = Mock(side_effect=lambda step, **_: step)
+    monkeypatch.setattr(compilation, "_compile", compile_)
     train(corpus, tmp_path, **SMALL, compile="on", num_train_steps=2)
     counts = compile_.call_count, emulated.captures
     train(corpus, tmp_path, **SMALL, compile="off", cuda_graphs=False, num_train_steps=12)

@@ -19,6 +19,14 @@ Result = TypeVar("Result")
 _IS_ON = ContextVar("compilation", default=False)
 # One step function serves every cell, width and precision that a process trains.
 _MAX_VARIANTS = 256
+# A GPU's kernels for one time step are so short that their number counts, not the memory they read.
+_FOR_FEWEST_KERNELS = {
+    "aggressive_fusion": True,
+    "score_fusion_memory_threshold": 0,
+    # Then each part of a `cat` is written into its place by the kernel that computes it.
+    "max_pointwise_cat_inputs": 0,
+    "max_complex_pointwise_cat_inputs": 0,
+}
 
 
 def is_on() -> bool:
@@ -44,13 +52,18 @@ def compiling() -> Iterator[None]:
 
 
 @cache
-def _compile(step: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(step, fullgraph=True, options={"cpp.use_decompose_tanh": True})
+def _compile(step: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    from torch._inductor import list_options
+
+    # They differ between versions of PyTorch, which refuses one that it lacks.
+    known = {name: options[name] for name in options.keys() & list_options()}
+    return torch.compile(step, fullgraph=True, options={"cpp.use_decompose_tanh": True, **known})
 
 
-def compiled(step: Step) -> Step:
+def compiled(step: Step, *, fewest_kernels: bool = False) -> Step:
     """`step` itself, unless compilation is on."""
-    return cast(Step, _compile(step)) if is_on() else step
+    options = _FOR_FEWEST_KERNELS if fewest_kernels else {}
+    return cast(Step, _compile(step, **options)) if is_on() else step
 
 
 def call(function: Callable[..., Result], module: nn.Module, *arguments: Any) -> Result:

@@ -7,43 +7,50 @@ gradients in one place, where they meet the saved inputs. The backward pass has 
 which is what lets a whole step compile.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from rattan.runtime.kernels.gemm import PackedLinear, PerSentence, matmul
+from rattan.runtime.kernels.gemm import BatchedLinear, PackedLinear, PerSentence, matmul
 from rattan.runtime.linear import Kernel, SentenceMatrices, StepLinear, differentiable
-
-WeightGradient = Callable[[Tensor, Tensor], Tensor]
 
 
 class DeferredWeightGrad:
     """Stands in for one linear layer's kernel during one scan."""
 
-    def __init__(self, linear: StepLinear | SentenceMatrices, rows: Sequence[int]) -> None:
-        """`rows` is the number of rows that each step will multiply."""
+    def __init__(
+        self,
+        linear: StepLinear | SentenceMatrices,
+        rows: Sequence[int],
+        twin: StepLinear | None = None,
+    ) -> None:
+        """rows: the number that each step will multiply
+        twin: a layer of the same shape, which takes the second half of each step's rows
+        """
         self.forward: Kernel
         self.backward: Kernel
-        if isinstance(linear, StepLinear):
+        bias: Tensor | None
+        if isinstance(linear, SentenceMatrices):
+            weight, bias = linear.rows.mT if linear.transposed else linear.rows, None
+            self.forward = PerSentence(linear.rows.detach(), linear.transposed)
+            self.backward = PerSentence(self.forward.matrices, not linear.transposed)
+        elif twin is None:
             weight, bias = linear.weight.to(linear.dtype), linear.bias
             self.forward = PackedLinear.of(weight, bias, linear.dtype, max(rows))
             self.backward = PackedLinear.of(weight.T, None, linear.dtype, max(rows))
-            weight_gradient: WeightGradient = _shared_gradient
-            outputs = len(weight)
         else:
-            weight, bias = linear.rows, None
-            self.forward = PerSentence(weight.detach(), linear.transposed)
-            self.backward = PerSentence(self.forward.matrices, not linear.transposed)
-            weight_gradient = partial(_gradient_by_sentence, len(weight), linear.transposed)
-            outputs = weight.shape[2 if linear.transposed else 1]
+            weight, bias = torch.stack([linear.weight, twin.weight]).to(linear.dtype), None
+            if linear.bias is not None and twin.bias is not None:
+                bias = torch.stack([linear.bias, twin.bias])
+            self.forward = BatchedLinear(
+                weight.detach(), None if bias is None else bias.detach().to(linear.dtype)
+            )
+            self.backward = BatchedLinear(weight.detach().mT, None)
         self._inputs: list[Tensor] = []
-        slots = differentiable(
-            _Gather, weight, bias, (sum(rows), outputs), self._inputs, weight_gradient
-        )
+        slots = differentiable(_Gather, weight, bias, sum(rows), self._inputs)
         self._slots = iter(slots.split(list(rows)))
         self.slot: Tensor = next(self._slots)
         self.saved: Tensor | None = None
@@ -74,36 +81,29 @@ class _StepMatmul(Function):
 
 
 class _Gather(Function):
+    """The weight is (outputs, inputs), or a stack of such that share out each step's rows."""
+
     @staticmethod
     def forward(
-        ctx: Any,
-        weight: Tensor,
-        bias: Tensor | None,
-        shape: tuple[int, int],
-        inputs: list[Tensor],
-        weight_gradient: WeightGradient,
+        ctx: Any, weight: Tensor, bias: Tensor | None, rows: int, inputs: list[Tensor]
     ) -> Tensor:
-        ctx.inputs, ctx.weight_gradient, ctx.has_bias = inputs, weight_gradient, bias is not None
-        return weight.new_empty(()).expand(shape)
+        ctx.inputs, ctx.has_bias = inputs, bias is not None
+        ctx.matrices = len(weight) if weight.dim() == 3 else None
+        ctx.is_transposed = not weight.is_contiguous()
+        return weight.new_empty(()).expand(rows, weight.shape[-2])
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = torch.cat(ctx.inputs)
+        of_outputs, inputs, steps = gradients[0], torch.cat(ctx.inputs), len(ctx.inputs)
         ctx.inputs.clear()
-        bias_gradient = gradients[0].sum(0) if ctx.has_bias else None
-        return ctx.weight_gradient(gradients[0], inputs), bias_gradient, None, None, None
-
-
-def _shared_gradient(gradients: Tensor, inputs: Tensor) -> Tensor:
-    """(rows, outputs) and (rows, inputs) to (outputs, inputs)."""
-    return matmul(gradients.T, inputs)
-
-
-def _gradient_by_sentence(
-    batch: int, transposed: bool, gradients: Tensor, inputs: Tensor
-) -> Tensor:
-    """(steps * batch, outputs) and (steps * batch, inputs) to the shape of the matrices."""
-    gradients, inputs = (
-        part.unflatten(0, (-1, batch)).transpose(0, 1) for part in (gradients, inputs)
-    )
-    return torch.bmm(inputs.mT, gradients) if transposed else torch.bmm(gradients.mT, inputs)
+        if ctx.matrices is None:
+            of_weight = matmul(of_outputs.T, inputs)
+        else:
+            of_outputs, inputs = (
+                part.unflatten(0, (steps, ctx.matrices, -1)).transpose(0, 1).flatten(1, 2)
+                for part in (of_outputs, inputs)
+            )
+            # In the weight's own layout, or autograd would have to copy it.
+            of_weight = (inputs.mT @ of_outputs).mT if ctx.is_transposed else of_outputs.mT @ inputs
+        of_bias = of_outputs.sum(dim=-2) if ctx.has_bias else None
+        return of_weight, of_bias, None, None

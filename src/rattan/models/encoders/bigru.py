@@ -1,12 +1,15 @@
 """dl4mt's encoder, which also reads the words for every tree encoder."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from rattan.data.batches import Source
 from rattan.models.encoders.base import Encoded, Encoder
 from rattan.models.gating import Dl4mtGru
-from rattan.models.recurrent.layers import Layer
+from rattan.models.recurrent.layers import Layer, both_ways
 from rattan.settings.schema import ModelSettings
 
 
@@ -22,9 +25,9 @@ class BiGru(Encoder):
 
     def read(self, embedded: Tensor, is_real: Tensor) -> Tensor:
         """(source_len, batch, num_units) to (source_len, batch, width)."""
-        for rightward, leftward in zip(self.rightward, self.leftward, strict=True):
-            # Going right, padding comes last, where it can harm nothing.
-            outputs = rightward(embedded)[0], leftward(embedded, is_real=is_real, reverse=True)[0]
+        pairs: Iterable[tuple[Any, Any]] = zip(self.rightward, self.leftward, strict=True)
+        for layers in pairs:
+            outputs, _ = both_ways(*layers, [embedded, embedded], is_real, needs_states=False)
             embedded = torch.cat(outputs, dim=-1)
         return embedded
 

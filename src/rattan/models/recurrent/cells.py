@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from rattan.runtime.kernels.activations import tanh
 from rattan.runtime.kernels.lstm import LstmWeights
@@ -60,9 +61,10 @@ class Lstm(Cell):
         self, input_proj: Tensor | None, late: Sequence[Tensor], state: CellState
     ) -> CellState:
         h, c = state
-        i, j, f, o = self.normalize_gates(preactivation(self.gates(*late, h), input_proj)).chunk(
-            4, dim=-1
-        )
+        # Gate by gate, all of the cell's arithmetic has one shape, and compiles to one kernel.
+        early = [None] * 4 if input_proj is None else input_proj.chunk(4, dim=-1)
+        gates = zip(self.gates(*late, h).chunk(4, dim=-1), early, strict=True)
+        i, j, f, o = self.normalize_gates([preactivation(*parts) for parts in gates])
         kept = c * (f + self.forget_bias).sigmoid()
         c = self.normalize_memory(kept.addcmul(i.sigmoid(), tanh(j)))
         return o.sigmoid() * tanh(c), c
@@ -76,7 +78,7 @@ class Lstm(Cell):
         parts = of_input, of_state, (i, j, f + self.forget_bias, o)
         return LstmWeights(*(torch.cat([i, f, j, o]) for i, j, f, o in parts))
 
-    def normalize_gates(self, gates: Tensor) -> Tensor:
+    def normalize_gates(self, gates: list[Tensor]) -> list[Tensor]:
         return gates
 
     def normalize_memory(self, c: Tensor) -> Tensor:
@@ -90,9 +92,9 @@ class LayerNormLstm(Lstm):
         self.gate_shift = nn.Parameter(torch.zeros(4 * self.width))
         self.memory_norm = nn.LayerNorm(self.width)
 
-    def normalize_gates(self, gates: Tensor) -> Tensor:
-        each = [nn.functional.layer_norm(gate, (self.width,)) for gate in gates.chunk(4, dim=-1)]
-        return torch.cat(each, dim=-1) * self.gate_gain + self.gate_shift
+    def normalize_gates(self, gates: list[Tensor]) -> list[Tensor]:
+        parts = zip(gates, self.gate_gain.chunk(4), self.gate_shift.chunk(4), strict=True)
+        return [layer_norm(gate, (self.width,)) * gain + shift for gate, gain, shift in parts]
 
     def normalize_memory(self, c: Tensor) -> Tensor:
         normalized: Tensor = self.memory_norm(c)

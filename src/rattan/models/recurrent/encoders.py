@@ -1,13 +1,11 @@
 """The recurrent encoders of tensorflow/nmt."""
 
-from itertools import chain
-
 import torch
 from torch import Tensor
 
 from rattan.data.batches import Source
 from rattan.models.encoders.base import Encoded, Encoder
-from rattan.models.recurrent.layers import build_stack
+from rattan.models.recurrent.layers import both_ways, build_stack
 from rattan.settings.schema import ModelSettings
 
 
@@ -31,11 +29,12 @@ class BidirectionalEncoder(Encoder):
         self.leftward = build_stack(input_widths, settings)
 
     def forward(self, embedded: Tensor, source: Source) -> Encoded:
-        rightward, rightward_states = self.rightward(embedded, is_real=source.is_real)
-        leftward, leftward_states = self.leftward(embedded, is_real=source.is_real, reverse=True)
-        annotations = torch.cat([rightward.transpose(0, 1), leftward.transpose(0, 1)], dim=-1)
-        states = tuple(chain(*zip(rightward_states, leftward_states, strict=True)))
-        return Encoded(annotations, source.is_real.T, states)
+        outputs, states = [embedded, embedded], []
+        for layers in zip(self.rightward, self.leftward, strict=True):
+            outputs, last = both_ways(*layers, outputs, source.is_real, needs_states=True)
+            states += last
+        annotations = torch.cat([one.transpose(0, 1) for one in outputs], dim=-1)
+        return Encoded(annotations, source.is_real.T, tuple(states))
 
 
 class GnmtEncoder(Encoder):

@@ -9,7 +9,7 @@ from rattan.models.recurrent.cells import Cell, CellState, Lstm, build_cell
 from rattan.runtime.dropout import Dropout
 from rattan.runtime.kernels.lstm import lstm_over_sequence, suits_lstm_kernel
 from rattan.runtime.linear import MixedPrecisionModule, joined
-from rattan.runtime.scan import scan
+from rattan.runtime.scan import scan, suits_twin
 from rattan.settings.schema import ModelSettings
 
 
@@ -43,8 +43,12 @@ class Layer(MixedPrecisionModule):
                 joined(early), cell.weights_for_kernel(), start, is_real, reverse=reverse
             )
         else:
-            state, outputs = _scanned(cell, start, early, is_real, reverse=reverse)
-        return (outputs + inputs if self.residual else outputs), state
+            steps = cell.project(*early), _as_weights(is_real, start)
+            state, outputs = scan(_step, cell, start, steps, reverse=reverse)
+        return self.add_residual(outputs, inputs), state
+
+    def add_residual(self, outputs: Tensor, inputs: Tensor) -> Tensor:
+        return outputs + inputs if self.residual else outputs
 
     def project_inputs(self, *early: Tensor) -> Tensor:
         """Drop out and project the early inputs (..., batch, width)."""
@@ -64,7 +68,7 @@ class Layer(MixedPrecisionModule):
     ) -> tuple[Tensor, CellState]:
         """One step inside another module's scan, on a late input (batch, late_width)."""
         state = self.cell(input_proj, [self.dropout.apply(late, dropout_mask)], state)
-        return (state[0] + late if self.residual else state[0]), state
+        return self.add_residual(state[0], late), state
 
 
 class Stack(nn.Module):
@@ -83,13 +87,12 @@ class Stack(nn.Module):
         *beside: Tensor,
         states: Sequence[CellState] | None = None,
         is_real: Tensor | None = None,
-        reverse: bool = False,
     ) -> tuple[Tensor, tuple[CellState, ...]]:
         """As `Layer.forward`, with a state for each layer. Every layer reads `beside`."""
         last_states = []
         for index, layer in enumerate(self):
             start = None if states is None else states[index]
-            inputs, state = layer(inputs, *beside, state=start, is_real=is_real, reverse=reverse)
+            inputs, state = layer(inputs, *beside, state=start, is_real=is_real)
             last_states.append(state)
         return inputs, tuple(last_states)
 
@@ -100,7 +103,7 @@ class Stack(nn.Module):
         stepped = []
         for layer, state in zip(self, states, strict=True):
             stepped.append(layer.cell(layer.project_inputs(inputs, *beside), (), state))
-            inputs = stepped[-1][0] + inputs if layer.residual else stepped[-1][0]
+            inputs = layer.add_residual(stepped[-1][0], inputs)
         return inputs, tuple(stepped)
 
 
@@ -120,11 +123,36 @@ def build_stack(
     )
 
 
-def _scanned(
-    cell: Cell, state: CellState, early: list[Tensor], is_real: Tensor | None, *, reverse: bool
-) -> tuple[CellState, Tensor]:
-    weights = None if is_real is None else is_real[..., None].to(state[0].dtype)
-    return scan(_step, cell, state, (cell.project(*early), weights), reverse=reverse)
+def both_ways(
+    right: Layer, left: Layer, inputs: Sequence[Tensor], is_real: Tensor, *, needs_states: bool
+) -> tuple[list[Tensor], list[CellState]]:
+    """As `Layer.forward` from zeros, by one layer rightward and by the other leftward.
+
+    inputs: (time, batch, ...), for each layer
+    needs_states: if not, the rightward layer's last state may be that after the padding
+    Returns each layer's outputs (time, batch, width), and each one's last state.
+    """
+    if not suits_twin(right.cell):
+        # Going right, padding comes last, where it can harm no output.
+        rightward = right(inputs[0], is_real=is_real if needs_states else None)
+        leftward = left(inputs[1], is_real=is_real, reverse=True)
+        return [rightward[0], leftward[0]], [rightward[1], leftward[1]]
+    # The leftward half reads its sentences backwards, as so many more rows of the batch.
+    input_projs = torch.cat(
+        [right.project_inputs(inputs[0]), left.project_inputs(inputs[1]).flip(0)], dim=1
+    )
+    start = right.cell.zero_state(input_projs[0])
+    weights = _as_weights(torch.cat([is_real, is_real.flip(0)], dim=1), start)
+    last, outputs = scan(_step, right.cell, start, (input_projs, weights), twin=left.cell)
+    rightward, leftward = outputs.chunk(2, dim=1)
+    return (
+        [right.add_residual(rightward, inputs[0]), left.add_residual(leftward.flip(0), inputs[1])],
+        [*zip(*(part.chunk(2) for part in last), strict=True)],
+    )
+
+
+def _as_weights(is_real: Tensor | None, state: CellState) -> Tensor | None:
+    return None if is_real is None else is_real[..., None].to(state[0].dtype)
 
 
 def _step(

@@ -63,6 +63,23 @@ class PackedLinear(NamedTuple):
         return torch.nn.functional.linear(inputs, self.weight, self.bias)
 
 
+class BatchedLinear(NamedTuple):
+    """Several layers of one shape in one matmul. Each owns an equal share of adjacent rows."""
+
+    weights: Tensor
+    """(layers, outputs, inputs)"""
+    biases: Tensor | None
+    """(layers, outputs)"""
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        """(rows, inputs) to (rows, outputs)."""
+        output = torch.bmm(inputs.unflatten(0, (self.weights.shape[0], -1)), self.weights.mT)
+        # `baddbmm` would first copy the biases to the output, by a kernel of its own.
+        output = output if self.biases is None else output + self.biases[:, None]
+        # With `flatten` the compiler would not see that the rows are as many as before.
+        return output.view(inputs.shape[0], output.shape[2])
+
+
 class PerSentence(NamedTuple):
     """A matrix for each sentence. A sentence may own several adjacent rows, as in a beam."""
 

@@ -3,6 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 RIVALS_BIN := $(BIN:.venv/%=.venv-rivals/%)
 CORE_INSTALLED := .venv/core-installed
 INSTALLED := .venv/installed
+RELEASED := .benchmark-models/rattan-0.1.0
 
 .PHONY: install demo test test-slow lint docs benchmark gpu-check gpu-tests gpu-speed gpu-iwslt15 gpu-trees gpu-quality gpu-study needs-gpu needs-data
 
@@ -27,9 +28,16 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python -m rattan.settings.reference > docs/settings.md
 
-benchmark: needs-data $(INSTALLED) .venv-rivals/installed
-	$(BIN)/python -m benchmarks.speed "$(DATA)" --rivals $(RIVALS_BIN)/python --published google-t5/t5-small
+benchmark: needs-data $(INSTALLED) .venv-rivals/installed $(RELEASED)
+	$(BIN)/python -m benchmarks.speed "$(DATA)" --rivals $(RIVALS_BIN)/python --released $(RELEASED) \
+		--published google-t5/t5-small --minutes 5 60 \
+		$(if $(MULTI30K),--multi30k "$(MULTI30K)/train" "$(MULTI30K)/val" "$(MULTI30K)/test2016")
 	$(BIN)/python -m benchmarks.tree_speed "$(DATA)" --rivals $(RIVALS_BIN)/python
+	$(BIN)/python -m benchmarks.gpu_kernels
+
+# Version 0.1.0, from the repository's history, and the one package that only it needs.
+$(RELEASED): | $(INSTALLED)
+	$(BIN)/python -m pip install -q --no-deps --target $@ "git+file://$(CURDIR)@c67152f" noto-cjk-sans-otc==0.0.1
 
 $(CORE_INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from sacremoses import MosesDetokenizer
+
 from rattan.formats.lines import read_lines
 
 NAMES = [
@@ -21,6 +23,12 @@ def unpack_iwslt15(source: Path, folder: Path) -> Path:
         text = "".join(f"{line}\n" for line in read_lines(found[0]))
         (folder / name).write_bytes(text.encode())
     return folder
+
+
+def plain_lines(folder: Path, language: str) -> list[str]:
+    """tst2013 as people type it."""
+    detokenize = MosesDetokenizer(language).detokenize
+    return [detokenize(line.split()) for line in read_lines(folder / f"tst2013.{language}")]
 
 
 def pair(folder: Path, part: str) -> list[Path]:

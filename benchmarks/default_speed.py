@@ -3,12 +3,15 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import numpy as np
 
 import rattan
 from benchmarks.rivals import Job
 from benchmarks.train_speed import corpus_flags
-from benchmarks.watch import Trainer, measure, run
+from benchmarks.watch import Measurement, Trainer, measure, run
 from rattan.formats.lines import read_lines
 
 
@@ -16,15 +19,26 @@ def cores_table(job: Job, reports: int) -> Iterator[str]:
     """The model's size is given, or it would grow with the cores."""
     flags = "--num-units 192 --num-layers 1 --vocab-size 4000 --batch-tokens 1600 --device cpu"
     flags += " --steps-per-stats 40 --steps-per-external-eval 100000"
-    yield "| Cores | Tokens/s | Against one core | MB |\n|---|---|---|---|"
-    speeds = []
-    for cores in (2**power for power in range((os.cpu_count() or 1).bit_length())):
+
+    def train_on(cores: int, name: str) -> Measurement:
         own = *corpus_flags(job.corpus), *flags.split(), "--threads", str(cores)
-        trainer = _trainer(job.work / f"cores-{cores}", *own)
-        found = measure(trainer, job.work / "log", warm_up=2, reports=reports, gpu=False)
+        trainer = _trainer(job.work / name, *own)
+        return measure(trainer, job.work / f"{name}.log", warm_up=2, reports=reports, gpu=False)
+
+    yield "| Cores | Tokens/s | Against one core | MB |\n|---|---|---|---|"
+    speeds, counts = [], [2**power for power in range((os.cpu_count() or 1).bit_length())]
+    for cores in counts:
+        found = train_on(cores, f"cores-{cores}")
         speeds.append(found.speed)
         gain = found.speed / speeds[0]
         yield f"| {cores} | {found.speed:,.0f} | {gain:.2f} | {found.peak_megabytes:,.0f} |"
+    # Cores share their caches and memory, so this is the most that any design could gain.
+    runs = counts[-1]
+    with ThreadPoolExecutor(runs) as pool:
+        separate = [*pool.map(train_on, [1] * runs, map(str, range(runs)))]
+    total, megabytes = np.sum([(one.speed, one.peak_megabytes) for one in separate], axis=0)
+    gain = total / speeds[0]
+    yield f"| {runs}, as separate runs | {total:,.0f} | {gain:.2f} | {megabytes:,.0f} |"
 
 
 def minutes_table(

@@ -31,11 +31,17 @@ class Choice(NamedTuple):
 
 
 def rattan_engine(model: str, choice: Choice, beam: int, gpu: bool) -> Translate:
-    import rattan
     from rattan.system.process import claim_process
 
     # With malloc tuned, as in `rattan translate`.
     claim_process()
+    return released_engine(model, choice, beam, gpu)
+
+
+def released_engine(model: str, choice: Choice, beam: int, gpu: bool) -> Translate:
+    """Whichever Rattan is first on the path. Version 0.1.0 tunes malloc by itself."""
+    import rattan
+
     loaded = rattan.load(model, precision=choice.precision, device="cuda" if gpu else "cpu")
     return lambda lines: loaded.translate(lines, tokenized=True, beam_width=beam)
 
@@ -91,6 +97,7 @@ def ctranslate2_engine(model: str, choice: Choice, beam: int, gpu: bool) -> Tran
 
 ENGINES = {
     "Rattan": rattan_engine,
+    "Released": released_engine,
     "Eole": eole_engine,
     "OpenNMT-py": opennmt_engine,
     "CTranslate2": ctranslate2_engine,

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks.watch import Trainer
+from rattan.runtime.precision import fastest_precision
 
 # Both log "source/target tok/s".
 _SPEED = r"\d+/\s*(\d+) tok/s"
@@ -66,7 +69,9 @@ def opennmt_precisions(job: Job) -> list[str]:
 
 
 def eole_precisions(job: Job) -> list[str]:
-    return ["bf16", *opennmt_precisions(job)]
+    """A processor without bfloat16 instructions would emulate them, many times more slowly."""
+    has_bfloat16 = job.gpu or fastest_precision(torch.device("cpu")) == "bfloat16"
+    return ["bf16"] * has_bfloat16 + opennmt_precisions(job)
 
 
 def opennmt_gru(python: str, job: Job) -> list[Trainer]:
@@ -183,6 +188,6 @@ def _trainer(name: str, command: list[Any], config: dict[str, Any], job: Job) ->
 
 
 def environment(work: Path) -> dict[str, str]:
-    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(work)]))
+    search_path = os.pathsep.join(filter(None, [str(work), os.environ.get("PYTHONPATH")]))
     # OpenNMT-py's checkpoints are pickles.
     return {"PYTHONPATH": search_path, "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}

@@ -7,24 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from sacremoses import MosesDetokenizer
 
 import rattan
-from benchmarks.corpus import pair, unpack_iwslt15
+from benchmarks.corpus import pair, plain_lines, unpack_iwslt15
 from benchmarks.ctranslate2_speed import ctranslate2_table
 from benchmarks.default_speed import cores_table, minutes_table
+from benchmarks.input_speed import input_table
 from benchmarks.rivals import Job, are_installed
 from benchmarks.scale import scale_table, stream_table
 from benchmarks.serve_speed import serving_table
 from benchmarks.start_speed import start_table
 from benchmarks.train_speed import training_table
-from benchmarks.translate_speed import trained_model, translation_table
-from rattan.formats.lines import read_lines
+from benchmarks.translate_speed import released_table, trained_model, translation_table
 
 _MINUTES_FOR_MULTI30K = 2.5
 _PARTS = (
     *("training", "cores", "minutes", "translating", "ctranslate2"),
-    *("starting", "serving", "streaming", "scale"),
+    *("released", "inputs", "starting", "serving", "streaming", "scale"),
 )
 
 
@@ -45,10 +44,7 @@ def _beside_ctranslate2(job: Job, kept: Path, published: str | None) -> Iterator
     if published:
         rattan.import_model(published, job.work / "published", src="en", tgt="de")
         plain = job.work / "plain.en"
-        detokenize = MosesDetokenizer("en").detokenize
-        plain.write_text(
-            "".join(f"{detokenize(line.split())}\n" for line in read_lines(source)), "utf-8"
-        )
+        plain.write_text("".join(f"{line}\n" for line in plain_lines(job.corpus, "en")), "utf-8")
         yield ""
         yield from ctranslate2_table(published, job.work / "published", plain, 100)
 
@@ -66,8 +62,11 @@ def main() -> None:
         "--multi30k", nargs=3, type=Path, metavar="PREFIX", help="of its train, dev and test files"
     )
     parser.add_argument("--published", metavar="NAME", help="an English-German model to import")
+    parser.add_argument("--released", type=Path, help="a folder with an earlier Rattan installed")
     parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
     options = parser.parse_args()
+    if options.released and not (options.released / "rattan").is_dir():
+        parser.error(f"{options.released} holds no Rattan")
     gpu = torch.cuda.is_available() and not options.cpu
     python = options.rivals if are_installed(options.rivals) else None
     if python is None:
@@ -79,6 +78,12 @@ def main() -> None:
         "minutes": lambda job: _within_minutes(job, options.minutes, options.multi30k),
         "ctranslate2": lambda job: _beside_ctranslate2(job, kept, options.published),
         "translating": lambda job: translation_table(python, job, kept, options.only),
+        "released": lambda job: (
+            released_table(options.released.resolve(), job, kept)
+            if options.released
+            else ["That needs --released."]
+        ),
+        "inputs": lambda job: input_table(job, kept),
         "starting": lambda job: start_table(python, job, kept),
         "serving": lambda job: serving_table(job, kept),
         "streaming": lambda job: stream_table(job, kept),

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,34 +12,41 @@ import numpy as np
 import rattan
 from benchmarks.rivals import Job
 from benchmarks.train_speed import corpus_flags
-from benchmarks.watch import Measurement, Trainer, measure, run
+from benchmarks.watch import Trainer, measure, run
 from rattan.formats.lines import read_lines
+
+_ROUNDS = 3
 
 
 def cores_table(job: Job, reports: int) -> Iterator[str]:
-    """The model's size is given, or it would grow with the cores."""
+    """The rows take turns, since a shared machine's speed changes. Each figure is a median."""
+    # The model's size is given, or it would grow with the cores.
     flags = "--num-units 192 --num-layers 1 --vocab-size 4000 --batch-tokens 1600 --device cpu"
-    flags += " --steps-per-stats 40 --steps-per-external-eval 100000"
+    flags += " --steps-per-stats 10 --steps-per-external-eval 100000"
+    shared = *corpus_flags(job.corpus), *flags.split(), "--cache", job.work / "cache"
 
-    def train_on(cores: int, name: str) -> Measurement:
-        own = *corpus_flags(job.corpus), *flags.split(), "--threads", str(cores)
-        trainer = _trainer(job.work / name, *own)
-        return measure(trainer, job.work / f"{name}.log", warm_up=2, reports=reports, gpu=False)
+    def train_on(cores: int) -> tuple[float, float]:
+        folder = Path(tempfile.mkdtemp(dir=job.work))
+        trainer = _trainer(folder / "model", *shared, "--threads", str(cores))
+        found = measure(trainer, folder / "log", warm_up=1, reports=reports, gpu=False)
+        return found.speed, found.peak_megabytes
 
-    yield "| Cores | Tokens/s | Against one core | MB |\n|---|---|---|---|"
-    speeds, counts = [], [2**power for power in range((os.cpu_count() or 1).bit_length())]
-    for cores in counts:
-        found = train_on(cores, f"cores-{cores}")
-        speeds.append(found.speed)
-        gain = found.speed / speeds[0]
-        yield f"| {cores} | {found.speed:,.0f} | {gain:.2f} | {found.peak_megabytes:,.0f} |"
+    counts = [2**power for power in range((os.cpu_count() or 1).bit_length())]
+    rows = {str(cores): [cores] for cores in counts}
     # Cores share their caches and memory, so this is the most that any design could gain.
-    runs = counts[-1]
-    with ThreadPoolExecutor(runs) as pool:
-        separate = [*pool.map(train_on, [1] * runs, map(str, range(runs)))]
-    total, megabytes = np.sum([(one.speed, one.peak_megabytes) for one in separate], axis=0)
-    gain = total / speeds[0]
-    yield f"| {runs}, as separate runs | {total:,.0f} | {gain:.2f} | {megabytes:,.0f} |"
+    rows[f"{counts[-1]}, as separate runs"] = [1] * counts[-1]
+    with ThreadPoolExecutor(counts[-1]) as pool:
+        rounds = np.array(
+            [
+                [np.sum([*pool.map(train_on, runs)], axis=0) for runs in rows.values()]
+                for _ in range(_ROUNDS)
+            ]
+        )
+    gains = rounds[..., 0] / rounds[:, :1, 0]
+    yield "| Cores | Tokens/s | Against one core | Its range | MB |\n|---|---|---|---|---|"
+    for name, (speed, megabytes), own in zip(rows, np.median(rounds, axis=0), gains.T, strict=True):
+        gain = f"{np.median(own):.2f} | {own.min():.2f} to {own.max():.2f}"
+        yield f"| {name} | {speed:,.0f} | {gain} | {megabytes:,.0f} |"
 
 
 def minutes_table(

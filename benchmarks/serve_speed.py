@@ -23,7 +23,7 @@ _CLIENTS = ((1, 10), (64, 60))
 
 
 def serving_table(job: Job, kept: Path) -> Iterator[str]:
-    folder, lines = trained_model("lstm", job, kept), list(read_lines(job.corpus / "tst2013.en"))
+    folder, lines = trained_model("rnn", job, kept), list(read_lines(job.corpus / "tst2013.en"))
     # With malloc tuned, as in the server, or the server's share would be too high.
     claim_process()
     model, start = load(folder), time.perf_counter()

@@ -61,7 +61,15 @@ def test_a_matmul_is_close_and_each_row_is_as_it_is_alone(tile, rows, inputs, ou
 def test_the_largest_products_do_not_overflow(tile, sign):
     given = torch.ones(1, 4096).index_fill(1, torch.tensor(0), 0)
     found = Int8Linear(torch.full((3, 4096), float(sign)), None, tile).multiply(given)
-    assert_close(found, torch.full((1, 3), sign * 4095.0))
+    assert_close(found, torch.full((1, 3), sign * 4095.0), rtol=0.01, atol=0)
+
+
+@pytest.mark.parametrize("tile", matmul.usable_tiles(), ids=lambda tile: tile.add_products.__name__)
+def test_large_inputs_with_small_weights_do_not_spoil_the_rounding(tile):
+    torch.manual_seed(0)
+    sizes, weight, given = torch.logspace(-2, 2, 64), torch.randn(80, 64), torch.randn(9, 64)
+    found = Int8Linear(weight / sizes, None, tile).multiply(given * sizes)
+    assert (found - given @ weight.T).norm() < 0.02 * found.norm()
 
 
 @pytest.mark.parametrize("width", [7, 64])

@@ -47,7 +47,8 @@ class Tile(NamedTuple):
     lanes: int
     add_products: Callable[[Value, Value, Value], Value]
     """To each lane of sums, those of its four unsigned bytes with its four signed weights"""
-    largest_weight: int = 127
+    sums_pairs: bool = False
+    """Whether two adjacent products are summed in 16 bits, which large weights would overflow"""
 
     @property
     def columns(self) -> int:
@@ -77,8 +78,7 @@ def _anywhere(sums: Value, inputs: Value, weights: Value) -> Value:
 TILES = {
     "avx512vnni": Tile(6, 4, 16, _with_vnni),
     "avxvnni": Tile(5, 2, 8, _with_vnni),
-    # It sums two products in 16 bits, which larger weights would overflow.
-    "avx2": Tile(5, 2, 8, _with_avx2, largest_weight=64),
+    "avx2": Tile(5, 2, 8, _with_avx2, sums_pairs=True),
     "": Tile(3, 2, 4, _anywhere),
 }
 """By the feature that the processor must have, the fastest first"""

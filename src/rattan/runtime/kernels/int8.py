@@ -1,4 +1,4 @@
-"""A linear layer in int8, for search on a CPU. Each output has a scale of its own."""
+"""A linear layer in int8, for search on a CPU. Each input and output has a scale of its own."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from rattan.runtime.jit.program import Program
 from rattan.runtime.jit.tracing import Symbol
 from rattan.runtime.kernels.probe import Probe, multiplies_correctly
 
-_SMALLEST_PEAK = 1e-12
+_SMALLEST_PEAK, _LARGEST_WEIGHT = 1e-12, 127
 
 
 class Int8Linear:
@@ -21,9 +21,16 @@ class Int8Linear:
         """weight: (outputs, inputs)"""
         self._tile = tile = tile or matmul.usable_tiles()[0]
         self._outputs, self._inputs = outputs, inputs = weight.shape
-        peaks = torch.maximum(weight.amax(dim=1), -weight.amin(dim=1)).clamp_min(_SMALLEST_PEAK)
-        scales, spare = peaks / tile.largest_weight, -outputs % tile.columns
-        rounded = (weight / scales[:, None]).round_()
+        # Where a column of weights is small, its input tends to be large, and each would spoil the
+        # rounding of the others. So the columns' sizes move to the inputs (Xiao et al. 2023).
+        self._column_norms = weight.norm(dim=0).clamp_min(_SMALLEST_PEAK)
+        weight = weight / self._column_norms
+        peaks = _peaks(weight)
+        if tile.sums_pairs and inputs > 1:
+            # Rounded, a pair of weights then sums to at most 128, and 128 * 255 fits.
+            peaks = torch.maximum(peaks, _peaks(weight[:, :-1:2] + weight[:, 1::2]))
+        scales, spare = peaks / _LARGEST_WEIGHT, -outputs % tile.columns
+        rounded = weight.div_(scales[:, None]).round_()
         factors = [rounded.sum(dim=1), scales, torch.zeros(outputs) if bias is None else bias]
         self._factors = pad(torch.stack(factors), (0, spare))
         fours = pad(rounded.to(torch.int8), (0, -inputs % 4, 0, spare)).view(torch.int32)
@@ -42,12 +49,17 @@ class Int8Linear:
         return self._program([inputs])  # type: ignore[no-any-return]
 
     def _traced(self, inputs: Symbol) -> Symbol:
-        trace = inputs.trace
+        trace, inputs = inputs.trace, inputs * self._column_norms
         codes = trace.buffer(matmul.HEADER + self._panels.shape[1] // self._tile.columns)
         trace.call_by_row(matmul.quantize, codes, inputs, lanes=lanes_for(inputs.width))
         out = trace.buffer(self._factors.shape[1])
         trace.call_by_row(matmul.multiply, out, codes, self._panels, self._factors, tile=self._tile)
         return out.columns(0, self._outputs)
+
+
+def _peaks(matrix: Tensor) -> Tensor:
+    """Each row's largest magnitude."""
+    return torch.maximum(matrix.amax(dim=1), -matrix.amin(dim=1)).clamp_min(_SMALLEST_PEAK)
 
 
 has_int8 = Probe(

@@ -65,6 +65,14 @@ def test_the_largest_products_do_not_overflow(tile, sign):
 
 
 @pytest.mark.parametrize("tile", matmul.usable_tiles(), ids=lambda tile: tile.add_products.__name__)
+def test_rounding_never_takes_a_sum_past_16_bits(tile):
+    weight = torch.rand(4000, 16, generator=torch.Generator().manual_seed(0)) + 1
+    given = torch.ones(1, 16).index_fill(1, torch.tensor(0), 0)
+    found = Int8Linear(weight, None, tile).multiply(given)
+    assert_close(found, given @ weight.T, rtol=0.04, atol=0)
+
+
+@pytest.mark.parametrize("tile", matmul.usable_tiles(), ids=lambda tile: tile.add_products.__name__)
 def test_large_inputs_with_small_weights_do_not_spoil_the_rounding(tile):
     torch.manual_seed(0)
     sizes, weight, given = torch.logspace(-2, 2, 64), torch.randn(80, 64), torch.randn(9, 64)

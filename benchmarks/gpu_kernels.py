@@ -22,7 +22,7 @@ from rattan.runtime import compilation
 from tests.gpu_emulator import EmulatedGpu, Recorder
 from tests.helpers import random_network, train_step_of
 
-# Neither the width nor the batch size changes the count, so both are small.
+# Small, to be quick. At a preset's own size, Inductor may split a reduction and count more.
 _UNITS, _PAIRS = 64, 16
 _TOKENS = 24
 

@@ -96,19 +96,23 @@ def test_tokens_are_looked_up_only_while_the_weights_are_frozen(architecture):
         assert not torch.allclose(network(batch_of()).features, expected)
 
 
-def test_loss_in_chunks_agrees_with_plain_cross_entropy():
+@pytest.mark.parametrize(
+    ("dtype", "entries", "tolerance"), [(torch.float64, 7, 1e-7), (torch.float32, 2050, 1e-4)]
+)
+def test_loss_in_chunks_agrees_with_plain_cross_entropy(dtype, entries, tolerance):
     torch.manual_seed(0)
-    projection = Linear(5, 7, bias=False).double()
+    projection = Linear(5, entries, bias=False).to(dtype)
     nn.init.normal_(projection.weight)
-    set_precision(projection, torch.float64)
-    features = torch.randn(40, 50, 5, dtype=torch.float64, requires_grad=True)
-    labels, is_label = torch.randint(7, (40, 50)), torch.rand(40, 50) < 0.7
+    set_precision(projection, dtype)
+    features = torch.randn(40, 50, 5, dtype=dtype, requires_grad=True)
+    labels, is_label = torch.randint(entries, (40, 50)), torch.rand(40, 50) < 0.7
     logits = features[is_label] @ projection.weight.T
     expected = 3 * nn.functional.cross_entropy(logits, labels[is_label], reduction="sum")
     found = 3 * summed_cross_entropy(features, projection, labels, is_label)
     inputs = (features, projection.weight)
     assert_close(found, expected)
-    assert_close(torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs))
+    gradients = (torch.autograd.grad(total, inputs) for total in (found, expected))
+    assert_close(*gradients, rtol=tolerance, atol=tolerance)
 
 
 def test_a_map_called_twice_in_a_step_is_refused():

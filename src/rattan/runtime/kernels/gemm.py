@@ -12,6 +12,7 @@ from rattan.runtime.kernels.probe import Probe, multiplies_correctly
 from rattan.runtime.precision import upcast
 
 _CAPABILITY = torch.backends.cpu.get_cpu_capability()
+_WIDE_OUTPUT = 2048
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -30,7 +31,7 @@ torch.library.impl(
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     """(rows, inner) by (inner, columns), for operands that are used once."""
-    if left.dtype == torch.float32 and _prefers_onednn(left):
+    if left.dtype == torch.float32 and _prefers_onednn(left, right.shape[1]):
         is_traced = torch.compiler.is_compiling()
         linear = torch.ops.rattan.packed_linear.default if is_traced else _onednn_linear
         output: Tensor = linear(left.contiguous(), right.T, None)
@@ -50,7 +51,7 @@ class PackedLinear(NamedTuple):
     def of(cls, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, rows: int) -> Self:
         """Prepare for inputs of about `rows` rows."""
         weight = weight.detach().to(dtype)
-        is_blocked = _prefers_onednn(weight)
+        is_blocked = _prefers_onednn(weight, len(weight))
         if is_blocked:
             weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
         return cls(weight, None if bias is None else bias.detach().to(dtype), is_blocked)
@@ -112,12 +113,15 @@ def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:
     )
 
 
-def _prefers_onednn(tensor: Tensor) -> bool:
+def _prefers_onednn(tensor: Tensor, outputs: int) -> bool:
     """torch.mm sends float32 to MKL, which leaves an AMD processor's AVX-512 unused.
 
-    With AVX2 alone it is as fast as oneDNN on large matrices, and up to three times on a step's.
+    With AVX2 alone, MKL is up to three times as fast as oneDNN on a step's small matrices, but up
+    to a third slower where the output is as wide as a vocabulary.
     """
-    return suits_onednn(tensor) and (tensor.dtype == torch.bfloat16 or _CAPABILITY == "AVX512")
+    return suits_onednn(tensor) and (
+        tensor.dtype == torch.bfloat16 or _CAPABILITY == "AVX512" or outputs >= _WIDE_OUTPUT
+    )
 
 
 def suits_onednn(tensor: Tensor) -> bool:

@@ -1,7 +1,6 @@
 """What a trained tree model relies on: its dev scores with other trees, and with z held still."""
 
 import argparse
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -16,6 +15,7 @@ from rattan.data.corpus import Corpus
 from rattan.data.pairs import Pair
 from rattan.models.gating import DynamicMaps, Terms
 from rattan.settings.schema import TreeControl
+from rattan.training.validation import perplexity_of
 
 _SATURATED = 0.9
 
@@ -24,7 +24,7 @@ def perplexity(model: rattan.Translator, pairs: Sequence[Pair]) -> float:
     totals, lengths = zip(
         *model.rescore(pairs, tokenized=bool(model.codec.target.moses)), strict=True
     )
-    return math.exp(-sum(totals) / sum(lengths))
+    return perplexity_of(-sum(totals) / sum(lengths))
 
 
 def with_control(model: rattan.Translator, control: TreeControl) -> rattan.Translator:

@@ -44,6 +44,16 @@ def test_a_control_trains_and_translates_on_the_same_false_trees(tmp_path, trees
     assert len(weights) == len(set(map(str, tables))) == 3
 
 
+def test_kinds_of_tree_and_controls_share_their_vocabularies(tmp_path, trees):
+    found = []
+    for preset, control in ("dependency", "chain"), ("constituency", "none"):
+        settings = {"preset": preset, "tree_control": control, "num_train_steps": 1}
+        syntax = train(trees, tmp_path / preset, cache=tmp_path / "cache", **settings).codec.syntax
+        found.append((syntax.kind, syntax.control, syntax.derived))
+    assert found == [("dependency", "chain", False), ("constituency", "none", True)]
+    assert len(list(tmp_path.glob("cache/vocabularies-*"))) == 1
+
+
 def test_the_output_bias_starts_at_the_target_frequencies(tmp_path):
     files = (
         write_lines(tmp_path / "a.en", ["a", "b"]),

@@ -86,7 +86,9 @@ def _prepare_data(run_config: RunConfig, cache: Cache, display: Display) -> Prep
         )
     corpus, dev_pairs = (corpus, list(dev)) if dev else corpus.hold_out(threads)
     text = settings.model_dump_json(include=set(TextSettings.model_fields))
-    origin = digest(corpus.fingerprint, dev is None, text, run_config.syntax)
+    # The words depend on the parse, if one is made here, but not on the trees that come of it.
+    parse = syntax and (syntax.parser, bool(syntax.parser) and syntax.asks_for_constituents)
+    origin = digest(corpus.fingerprint, dev is None, text, parse)
     codec = _codec(run_config, corpus, cache, origin)
     if codec.syntax and syntax and syntax.parser:
         # A folder has only the parser's name, and the request says where it is.
@@ -112,7 +114,6 @@ def _prepare_data(run_config: RunConfig, cache: Cache, display: Display) -> Prep
 def _codec(run_config: RunConfig, corpus: Mixture, cache: Cache, origin: str) -> Codec:
     if run_config.previous:
         return run_config.folder.read_codec(run_config.previous)
-    syntax, with_names = run_config.syntax, run_config.encoder_file is not None
     if run_config.parent:
         parent, threads = run_config.parent, run_config.machine.threads
         is_published = parent.record.origin is not None
@@ -120,13 +121,15 @@ def _codec(run_config: RunConfig, corpus: Mixture, cache: Cache, origin: str) ->
             parent.codec, corpus, run_config.settings, threads, is_published=is_published
         )
 
+    if syntax := run_config.syntax:
+        syntax = syntax.model_copy(update={"derived": are_derived(syntax, corpus)})
+        syntax = with_labels_and_tags(syntax, corpus) if run_config.encoder_file else syntax
+
     def learn() -> tuple[Codec, Record]:
-        found = syntax and syntax.model_copy(update={"derived": are_derived(syntax, corpus)})
-        found = with_labels_and_tags(found, corpus) if found and with_names else found
-        codec = learn_codec(corpus, run_config.settings, found, run_config.machine.threads)
+        codec = learn_codec(corpus, run_config.settings, syntax, run_config.machine.threads)
         return codec, run_config.record_of(codec)
 
     if run_config.settings.vocab_prefix:
         # The files may have been edited, and reading them is no work worth saving.
         return learn()[0]
-    return cache.codec(digest(origin, with_names), learn)
+    return replace(cache.codec(origin, learn), syntax=syntax)
